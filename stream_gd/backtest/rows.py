@@ -76,7 +76,7 @@ def _read(
     optional = delete_fields(model)
     wanted = Wanted.of(roles | optional, model)._replace(names=list(roles), optional=optional)
     size = _BATCH_CELLS // (len(wanted.names) + len(model.derive) + 2)
-    json = JsonReader(roles | optional)
+    json = JsonReader(roles, optional)
     for rows, known, share_read in stretches(read_file(path, file, wanted), size):
         if isinstance(rows, list):
             fields, first_line = json.read_lines(rows, model), rows[0]

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext, suppress
 from functools import partial
-from itertools import compress, count, groupby, islice
+from itertools import chain, compress, count, groupby, islice
 from typing import Any
 
 from stream_gd.config.messages import MessageSettings
@@ -19,12 +19,13 @@ from stream_gd.formats.decode.json_events import (
     parse_record,
     split_array,
 )
-from stream_gd.formats.decode.projection import Projected, field_names
+from stream_gd.formats.decode.projection import field_names
 from stream_gd.formats.encode.json_objects import encode_json
 from stream_gd.formats.encode.prediction import passed_names
 from stream_gd.formats.encode.replies import Headers, Records, Replier, longest
 from stream_gd.formats.registry import SCHEMA_ID_HEADER, WIRE_MAGIC, open_registry
 from stream_gd.formats.rules.deletes import delete_fields, tombstone_record
+from stream_gd.formats.rules.fields import ColumnSource
 from stream_gd.formats.rules.values import MAX_TEXT, Rejections, Unreadable
 
 MAX_BATCH_ROWS = 100_000
@@ -46,9 +47,8 @@ class Codec:
         self._model = model
         self._max_size = int(messages.max_input_size)
         self._passed = passed_names(model, messages.pass_fields)
-        fields = (*model.event_fields, *delete_fields(model), *model.sources(messages.pass_fields))
-        numbers = [name for name, roles in model.event_fields.items() if roles == {"number"}]
-        self._json = JsonReader(fields, numbers)
+        wanted = model.event_fields, delete_fields(model), model.sources(messages.pass_fields)
+        self._json, fields = JsonReader(*wanted), list(chain(*wanted))
         self._replier = Replier(messages)
         self._registry = open_registry(messages, fields) if messages.schema_registry else None
         self._avro_topic = service.output_topic if messages.output_format == "avro" else None
@@ -65,11 +65,16 @@ class Codec:
             self._encode = self._registry.avro_writer(self._avro_topic, self._passed)
             self._avro_topic = None
         origin = Origin(records, labels, self._model, self._service, self._passed, self._replier)
-        rows, odd = self._read_plain(records)
+        headed: list[int] = []
+        if self._registry and any(records.headers):
+            headed = list(compress(count(), map(_schema_header, records.headers)))
+        if not headed and (columns := self._read_usual(records)):
+            return iter([self._singles(origin, range(len(records.values)), columns, {})])
+        rows, odd = self._json.read_plain(records.values, self._max_size)
         kinds = [_SINGLE] * len(rows)
         rejected: Rejections = {}
         with self._registry.attempt() if self._registry else nullcontext():
-            for message in odd:
+            for message in sorted({*odd, *headed}):
                 rows[message] = self._json.projection.blank
                 try:
                     kinds[message] = self._read_odd(records, message, rows)
@@ -89,17 +94,13 @@ class Codec:
                 names |= dict.fromkeys(sample())
         return [name[:MAX_TEXT] for name in islice(names, MAX_WEIGHTS)]
 
-    def _read_plain(self, records: Records) -> tuple[list[Any], list[int]]:
-        """A row for each message, and the positions of those that need `_read_odd`."""
-        headed: list[int] = []
-        if self._registry and any(records.headers):
-            headed = list(compress(count(), map(_schema_header, records.headers)))
-        if self._registry and not headed and longest(records.values) <= self._max_size:
+    def _read_usual(self, records: Records) -> ColumnSource | None:
+        """All at once, if no message needs `_read_odd`."""
+        if self._registry and longest(records.values) <= self._max_size:
             events = self._registry.read_all(records.partition[0], records.values)
             if events is not None:
-                return self._json.projection.rows(events), []
-        rows, odd = self._json.read_plain(records.values, self._max_size)
-        return rows, sorted({*odd, *headed})
+                return self._json.projection.columns_of_records(events)
+        return self._json.read_usual(records.values, self._max_size)
 
     def _read_odd(self, records: Records, message: int, rows: list[Any]) -> int:
         """Say what kind of message it is, and if it is one event, put that in `rows`."""
@@ -161,21 +162,21 @@ class Codec:
             else:
                 bad = filter(rejected.__contains__, messages if rejected else ())
                 own = {message - messages.start: rejected[message] for message in bad}
-                yield self._singles(origin, messages, rows[messages.start : messages.stop], own)
+                columns = self._json.projection.columns(rows[messages.start : messages.stop])
+                yield self._singles(origin, messages, columns, own)
 
     def _singles(
-        self, origin: Origin, messages: range, rows: list[Any], rejected: Rejections
+        self, origin: Origin, messages: range, columns: ColumnSource, rejected: Rejections
     ) -> MessageBatch:
-        last = next((row for row in reversed(range(len(rows))) if row not in rejected), None)
+        last = next((row for row in reversed(range(len(messages))) if row not in rejected), None)
         if last is not None:
             header = self._registry and _schema_header(origin.records.headers[messages[last]])
             topic, value = origin.records.partition[0], origin.records.values[messages[last]]
             self._sample(origin, self._names_in, topic, value, header)
-        column = Projected(self._json.projection, rows).column
-        return SingleEvents(origin, messages, column, rejected, self._encode)
+        return SingleEvents(origin, messages, columns, rejected, self._encode)
 
     def _refused(self, origin: Origin, message: int, error: Unreadable) -> MessageBatch:
-        blank = [self._json.projection.blank]
+        blank = self._json.projection.columns([self._json.projection.blank])
         return self._singles(origin, range(message, message + 1), blank, {0: error.rejection})
 
     def _arrays(self, origin: Origin, messages: range) -> Iterator[MessageBatch]:
@@ -193,10 +194,8 @@ class Codec:
             if refusal or len(texts) >= _ROWS_AT_ONCE or message == messages[-1]:
                 if texts:
                     self._sample(origin, self._names_in, "", texts[-1], None)
-                    rows, rejected = self._json.read(texts)
-                    column = Projected(self._json.projection, rows).column
                     held = range(message + 1 - len(sizes), message + 1)
-                    yield JsonArrays(origin, held, sizes, column, rejected)
+                    yield JsonArrays(origin, held, sizes, *self._json.columns(texts))
                 texts, sizes = [], []
             if refusal:
                 yield self._refused(origin, message, refusal)

@@ -11,11 +11,10 @@ from stream_gd.config.expressions import Role
 from stream_gd.config.fields import KAFKA_KEY
 from stream_gd.config.model import ModelSettings
 from stream_gd.formats.decode.json_events import JsonReader
-from stream_gd.formats.decode.projection import Projected
 from stream_gd.formats.encode.json_objects import encode_json, to_structs
 from stream_gd.formats.encode.prediction import Place, output_columns
 from stream_gd.formats.rules.events import read_events
-from stream_gd.formats.rules.fields import FieldReader
+from stream_gd.formats.rules.fields import Column, FieldReader
 from stream_gd.formats.rules.values import Unreadable as BadRequest
 from stream_gd.learning.events import Events
 from stream_gd.learning.results import Results
@@ -65,18 +64,18 @@ class RequestCodec:
             )
         listed = self._json.unlist(body, MAX_REQUEST_EVENTS)
         is_list = listed is not None
-        rows, rejected = self._json.read([body] if listed is None else listed)
-        column = Projected(self._json.projection, rows).column
+        texts = [body] if listed is None else listed
+        column, rejected = self._json.columns(texts)
 
-        def without_target(name: str, _: Role) -> list[Any]:
+        def without_target(name: str, role: Role) -> Column:
             """Nothing is learned here, so a placeholder in the target does no harm."""
-            return [None] * len(rows) if name == settings.target else column(name)
+            return [None] * len(texts) if name == settings.target else column(name, role)
 
-        fields = FieldReader(settings, without_target, len(rows), rejected)
+        fields = FieldReader(settings, without_target, len(texts), rejected)
         events = read_events(settings, fields)
         if settings.key and key is not None:
-            events = replace(events, keys=[key] * len(rows))
+            events = replace(events, keys=[key] * len(texts))
         if not settings.time:
-            events = replace(events, times=np.full(len(rows), time.time()))
+            events = replace(events, times=np.full(len(texts), time.time()))
         ids = fields.as_sent(*settings.id_fields) if len(settings.id_fields) == 1 else events.ids
         return Request(events, ids, is_list)

@@ -20,8 +20,8 @@ from stream_gd.service.job import Job
 
 log = logging.getLogger(__name__)
 
-LONGEST_RUN = 2000
-"""Messages. Decoding or sending that many holds the GIL for a millisecond or two."""
+LONGEST_RUN = 4000
+"""Messages. Decoding or sending that many holds the GIL for about two milliseconds."""
 
 _RUN_SECONDS = 0.05
 _HELD_RECORDS = 100_000

@@ -4,7 +4,7 @@ import json
 import math
 import re
 from codecs import BOM_UTF8
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import compress, count, repeat
 from operator import attrgetter, eq
 from typing import Any
@@ -13,10 +13,11 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_gd.config.expressions import Role
 from stream_gd.config.fields import ValueSettings
 from stream_gd.formats.decode import connect
-from stream_gd.formats.decode.projection import Projected, Projection
-from stream_gd.formats.rules.fields import FieldReader
+from stream_gd.formats.decode.projection import Projection
+from stream_gd.formats.rules.fields import ColumnSource, FieldReader
 from stream_gd.formats.rules.values import Rejections, Unreadable
 
 MAX_DEPTH = 200
@@ -29,6 +30,7 @@ _ELEMENTS = msgspec.json.Decoder(list[msgspec.Raw])
 _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _OBJECTS_START = re.compile(rb"\[\s*\{")
 _SCHEMA = attrgetter("schema")
+_UNDECODED = (ValueError, TypeError, RecursionError)
 
 
 class _Envelope(msgspec.Struct, forbid_unknown_fields=True):
@@ -42,11 +44,19 @@ _ENVELOPE = msgspec.json.Decoder(_Envelope)
 class JsonReader:
     """Reads the named fields of JSON objects. Thread-safe."""
 
-    def __init__(self, names: Iterable[str], numbers: Collection[str] = ()) -> None:
-        self.projection = Projection(names, numbers)
+    def __init__(self, *wanted: Mapping[str, Collection[Role]]) -> None:
+        self.projection = Projection(*wanted)
         self._decode: Callable[[bytes], Any] = self._read_leniently
         if self.projection.decodable:
             self._decode = msgspec.json.Decoder(self.projection.type).decode
+
+    def read_usual(self, texts: Sequence[Any], max_size: float = math.inf) -> ColumnSource | None:
+        """The columns, if every text is a plain event whose numbers are numbers."""
+        try:
+            columns = self.projection.packed_columns(map(self._decode, texts))
+        except _UNDECODED:
+            return None
+        return columns if columns and not _oversized(texts, max_size, ()) else None
 
     def read_plain(
         self, texts: Sequence[Any], max_size: float = math.inf
@@ -58,22 +68,14 @@ class JsonReader:
         while len(rows) < len(texts):
             try:
                 rows.extend(decoded)  # keeps what came before an error, and resumes after it
-            except (ValueError, TypeError, RecursionError):
+            except _UNDECODED:
                 odd.append(len(rows))
                 rows.append(self.projection.blank)
         if rows.count(self.projection.blank) > len(odd):  # they may hold a list of events
-            odd = sorted({*odd, *compress(count(), map(eq, rows, repeat(self.projection.blank)))})
+            odd += compress(count(), map(eq, rows, repeat(self.projection.blank)))
         if self.projection.may_be_envelope and any(map(_SCHEMA, rows)):
-            odd = sorted({*odd, *compress(count(), map(_SCHEMA, rows))})
-        if max(map(len, filter(None, texts)), default=0) > min(2 * MAX_DEPTH, max_size):
-            known = set(odd)
-            odd += [
-                position
-                for position, text in enumerate(texts)
-                if position not in known and (len(text) > max_size or _may_be_too_deep(text))
-            ]
-            odd.sort()
-        return rows, odd
+            odd += compress(count(), map(_SCHEMA, rows))
+        return rows, sorted({*odd, *_oversized(texts, max_size, set(odd))})
 
     def read(self, texts: Sequence[bytes]) -> tuple[list[Any], Rejections]:
         rows, odd = self.read_plain(texts)
@@ -88,6 +90,8 @@ class JsonReader:
 
     def read_lines(self, lines: Sequence[bytes], settings: ValueSettings) -> FieldReader:
         """The fields of a file's lines. One that lists events gives a row for each."""
+        if columns := self.read_usual(lines):
+            return FieldReader(settings, columns, len(lines))
         rows, rejections = self.read(lines)
         if rows.count(self.projection.blank) > len(rejections):
             events: list[bytes] = []
@@ -95,10 +99,13 @@ class JsonReader:
                 lists = row == self.projection.blank and listed_events(line)
                 events += split_array(line, len(line)) if lists else [line]
             rows, rejections = self.read(events)
-        return self.fields(rows, settings, rejections)
+        return FieldReader(settings, self.projection.columns(rows), len(rows), rejections)
 
-    def fields(self, rows: list[Any], settings: ValueSettings, bad: Rejections) -> FieldReader:
-        return FieldReader(settings, Projected(self.projection, rows).column, len(rows), bad)
+    def columns(self, texts: Sequence[bytes]) -> tuple[ColumnSource, Rejections]:
+        if columns := self.read_usual(texts):
+            return columns, {}
+        rows, rejections = self.read(texts)
+        return self.projection.columns(rows), rejections
 
     def unlist(self, text: bytes, limit: int) -> list[bytes] | None:
         """The events in an array, or in an object that only lists them. None for a single one."""
@@ -195,6 +202,17 @@ def split_array(text: bytes, limit: int) -> list[bytes]:
 
 def too_many_rows(rows: int, limit: int) -> Unreadable:
     return Unreadable("too_large", f"the batch has {rows:,} events; the limit is {limit:,}")
+
+
+def _oversized(texts: Sequence[Any], max_size: float, known: Collection[int]) -> list[int]:
+    """The positions of the others that are too long, or may be nested too deeply."""
+    if max(map(len, filter(None, texts)), default=0) <= min(2 * MAX_DEPTH, max_size):
+        return []
+    return [
+        position
+        for position, text in enumerate(texts)
+        if position not in known and (len(text) > max_size or _may_be_too_deep(text))
+    ]
 
 
 def _may_be_too_deep(text: bytes) -> bool:

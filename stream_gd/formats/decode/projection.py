@@ -1,14 +1,19 @@
 """Events from any row format, held as just the fields that are wanted."""
 
+import struct
 from collections.abc import Collection, Iterable, Mapping
-from itertools import chain, repeat
+from functools import partial
+from itertools import chain, repeat, starmap, tee
 from math import nan
+from operator import itemgetter
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from stream_gd.config.expressions import Role
 from stream_gd.config.messages import NEEDS_ESCAPES
+from stream_gd.formats.rules.fields import ColumnSource
 from stream_gd.formats.rules.values import splits
 
 
@@ -18,50 +23,74 @@ class Projection:
     msgspec fills it straight from JSON, passing over the other fields without building them.
     """
 
-    def __init__(self, names: Iterable[str], numbers: Collection[str] = ()) -> None:
-        """An absent one of `numbers` is NaN, which keeps late labels on the quick path."""
-        outer = ([name, *(outer for outer, _ in splits(name))] for name in names)
-        self.names = tuple(dict.fromkeys(chain.from_iterable(outer)))
+    def __init__(self, *wanted: Mapping[str, Collection[Role]]) -> None:
+        """Each of `wanted` has fields, and the roles that they will be read in."""
+        names = list(chain(*wanted))
+        outers = [outer for name in names for outer, _ in splits(name)]
+        others = [name for each in wanted for name, roles in each.items() if {*roles} != {"number"}]
+        not_numbers = {*outers, *others, *filter(splits, names)}
+        numbers = [name for name in dict.fromkeys(names) if name not in not_numbers]
+        self.names = tuple(dict.fromkeys([*numbers, *names, *outers]))
         slots = {f"slot{position}": name for position, name in enumerate(self.names)}
+        # An absent number is NaN, so that late labels can be packed too.
         fields: list[Any] = [
-            (slot, Any, nan if name in numbers and "." not in name else None)
-            for slot, name in slots.items()
+            (slot, Any, None if name in not_numbers else nan) for slot, name in slots.items()
         ]
         self.decodable = not any(map(NEEDS_ESCAPES.search, self.names))
         self.may_be_envelope = "schema" not in self.names
         if self.may_be_envelope:
             fields.append(("schema", msgspec.Raw, msgspec.Raw()))
-        self.width = len(fields)
         rename = slots if self.decodable else None
         self.type: Any = msgspec.defstruct("Event", fields, rename=rename, gc=False)
         self.blank = self.type()
+        self._width, self._numbers = len(fields), len(numbers)
+        # Whatever is not a number is packed as a flag, as any value can be.
+        flags = len(fields) - len(numbers)
+        self._pack = struct.Struct(f"{len(numbers)}d{flags}?0d").pack
+        kinds = [("numbers", float, (len(numbers),)), ("flags", bool, (flags,))]
+        self._packed = np.dtype(kinds, align=True)
 
     def row(self, record: Mapping[str, Any]) -> Any:
         return self.type(*map(record.get, self.names))
 
-    def rows(self, records: list[dict[str, Any]]) -> list[Any]:
-        return list(map(self.type, *(map(dict.get, records, repeat(name)) for name in self.names)))
-
-
-class Projected:
-    """Rows of one projection, read a column at a time."""
-
-    def __init__(self, projection: Projection, rows: list[Any]) -> None:
+    def columns(self, rows: Iterable[Any]) -> ColumnSource:
         cells = list(chain.from_iterable(map(msgspec.structs.astuple, rows)))
-        self._columns = {
-            name: cells[position :: projection.width]
-            for position, name in enumerate(projection.names)
-        }
+        return self._source(cells[position :: self._width] for position in range(len(self.names)))
 
-    def column(self, name: str, role: Role = "as sent") -> list[Any]:
-        values = self._columns[name]
-        for outer, inner in splits(name):
-            if any(objects := self._columns[outer]):
-                values = [
-                    _find(nested, inner) if value is None else value
-                    for value, nested in zip(values, objects, strict=True)
-                ]
-        return values
+    def columns_of_records(self, records: list[dict[str, Any]]) -> ColumnSource:
+        return self._source(list(map(dict.get, records, repeat(name))) for name in self.names)
+
+    def packed_columns(self, rows: Iterable[Any]) -> ColumnSource | None:
+        """`columns`, with each row let go as it comes, so that all stays in the processor's cache.
+
+        None if a row needs a closer look: it has a schema, no number, or something else for one.
+        """
+        others = range(self._numbers, len(self.names))
+        cells, *copies = tee(map(msgspec.structs.astuple, rows), 1 + len(others))
+        parts = [starmap(self._pack, cells), *map(map, map(itemgetter, others), copies)]
+        try:
+            kept = list(chain.from_iterable(zip(*parts, strict=True)) if others else parts[0])
+        except struct.error:
+            return None
+        table = np.frombuffer(b"".join(kept[:: len(parts)]), self._packed)
+        numbers = table["numbers"].T.copy()
+        if np.isnan(numbers).all(0).any() or (self.may_be_envelope and table["flags"][:, -1].any()):
+            return None
+        return self._source([*numbers, *(kept[at :: len(parts)] for at in range(1, len(parts)))])
+
+    def _source(self, columns: Iterable[Any]) -> ColumnSource:
+        return partial(_column, dict(zip(self.names, columns, strict=True)))
+
+
+def _column(columns: dict[str, Any], name: str, _: Role) -> Any:
+    values = columns[name]
+    for outer, inner in splits(name):
+        if any(objects := columns[outer]):
+            values = [
+                _find(nested, inner) if value is None else value
+                for value, nested in zip(values, objects, strict=True)
+            ]
+    return values
 
 
 def _find(record: Any, name: str) -> Any:

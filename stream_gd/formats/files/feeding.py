@@ -17,6 +17,7 @@ from stream_gd.formats.encode.arrow import write_ipc
 from stream_gd.formats.encode.json_objects import encode_json
 from stream_gd.formats.files.names import Wanted
 from stream_gd.formats.files.source import FileError
+from stream_gd.formats.rules.fields import FieldReader
 from stream_gd.formats.rules.values import Unreadable
 
 MAX_MESSAGE_BYTES = 990_000
@@ -85,7 +86,7 @@ class MessageMaker:
         if not (names := self._settings.key_column):
             return [None] * len(rows)
         if isinstance(rows, list):
-            fields = self._json_keys.fields(self._json_keys.read(rows)[0], self._values, {})
+            fields = FieldReader(self._values, self._json_keys.columns(rows)[0], len(rows))
         else:
             fields = table_fields(rows, self._values)
         keys = fields.texts(*names)
