@@ -1,8 +1,8 @@
 """`--label-delay` and `--label-time`: a labelled row becomes an event and, later, a bare label."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
-from itertools import compress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -14,7 +14,22 @@ from stream_gd.errors import SettingError
 from stream_gd.learning.events import Events, Floats
 from stream_gd.learning.inputs.screening import screen
 
-_HELD = np.dtype([("due", float), ("label", float), ("id", object), ("key", object)])
+
+class _Held(NamedTuple):
+    """Labels that have yet to come, soonest first."""
+
+    due: Floats
+    labels: Floats
+    ids: NDArray[np.object_]
+    keys: NDArray[np.object_]
+
+    @classmethod
+    def of(cls, rows: list[tuple[float, float, str, str | None]]) -> "_Held":
+        due, labels, ids, keys = np.array(rows, object).reshape(-1, 4).T
+        return cls(due.astype(float), labels.astype(float), ids, keys)
+
+    def take(self, places: NDArray[np.intp]) -> "_Held":
+        return _Held._make(column[places] for column in self)
 
 
 class Delayed(NamedTuple):
@@ -40,40 +55,38 @@ class LabelDelay:
         self._model, self._delay = model, delay
         self._rows = 0
         self._latest = -np.inf
-        self._held = np.empty(0, _HELD)
-        """Soonest first."""
+        self._held = _Held.of([])
 
     def apply(self, events: Events, label_times: Floats | None = None) -> Delayed:
         clock, due = self._schedule(events, label_times)
         holding = screen(self._model, events).is_event & ~np.isnan(events.labels)
         rows = np.flatnonzero(holding)
-        ids = np.array(events.ids or [None] * len(events), object)
-        unnamed = rows[np.equal(ids[rows], None)]  # type: ignore[call-overload]
+        ids, keys = (_objects(each, len(events)) for each in (events.ids, events.keys))
+        unnamed = rows[np.equal(ids[rows], None)] if events.ids else rows  # type: ignore[call-overload]
         # No id from a file starts with a space.
-        ids[unnamed] = [f" {row}" for row in (unnamed + self._rows).tolist()]
+        ids[unnamed] = _objects(
+            [f" {row}" for row in (unnamed + self._rows).tolist()], len(unnamed)
+        )
         self._rows += len(events)
 
-        new = np.empty(len(rows), _HELD)
-        new["due"], new["label"], new["id"] = due[rows], events.labels[rows], ids[rows]
-        if events.keys:
-            new["key"] = list(compress(events.keys, holding.tolist()))
-        held = np.concatenate([self._held, new])
+        new = _Held(due, events.labels, ids, keys).take(rows)
+        held = _Held._make(map(np.concatenate, zip(self._held, new, strict=True)))
         # A label never comes before its own event.
-        earliest = np.concatenate([np.zeros(len(self._held), np.intp), rows + 1])
-        before = np.maximum(np.searchsorted(clock, held["due"], "left"), earliest)
-        order = np.lexsort((held["due"], before))
-        ready = held["due"][order] <= clock[-1]
-        self._held = held[order[~ready]]
+        earliest = np.concatenate([np.zeros(len(self._held.due), np.intp), rows + 1])
+        before = np.maximum(np.searchsorted(clock, held.due, "left"), earliest)
+        order = np.lexsort((held.due, before))
+        ready = held.due[order] <= clock[-1]
+        self._held = held.take(order[~ready])
         bare = replace(events, labels=np.where(holding, np.nan, events.labels))
-        return _insert(bare, ids, held[order[ready]], before[order[ready]])
+        return _insert(bare, ids, held.take(order[ready]), before[order[ready]])
 
     def finish(self, like: Events) -> Delayed:
         """The labels that are still held when the file ends."""
-        held, self._held = self._held, self._held[:0]
-        return _insert(like[:0], np.empty(0, object), held, np.zeros(len(held), np.intp))
+        held, self._held = self._held, _Held.of([])
+        return _insert(like[:0], self._held.ids, held, np.zeros(len(held.due), np.intp))
 
     def save(self) -> bytes:
-        held: Any = self._held.tolist()
+        held: Any = list(zip(*(column.tolist() for column in self._held), strict=True))
         saved = _Saved(isinstance(self._delay, int), self._rows, float(self._latest), held)
         return msgspec.msgpack.encode(saved)
 
@@ -82,7 +95,7 @@ class LabelDelay:
         if saved.held and saved.by_rows != isinstance(self._delay, int):
             unit = "a count of rows" if saved.by_rows else "time"
             raise SettingError(f"the --load file holds labels that were delayed by {unit}")
-        self._rows, self._latest, self._held = saved.rows, saved.latest, np.array(saved.held, _HELD)
+        self._rows, self._latest, self._held = saved.rows, saved.latest, _Held.of(saved.held)
 
     def _schedule(self, events: Events, label_times: Floats | None) -> tuple[Floats, Floats]:
         """The clock at each row, and the reading at which its label is due."""
@@ -99,29 +112,34 @@ class LabelDelay:
         return clock, np.nan_to_num(label_times, nan=np.inf)
 
 
-def _insert(
-    events: Events, ids: NDArray[Any], late: NDArray[Any], before: NDArray[np.intp]
-) -> Delayed:
+def _objects(texts: Sequence[str | None] | None, count: int) -> NDArray[np.object_]:
+    return np.empty(count, object) if texts is None else np.fromiter(texts, object, count)
+
+
+def _insert(events: Events, ids: NDArray[Any], late: _Held, before: NDArray[np.intp]) -> Delayed:
     """Put the late labels among the rows, each ahead of the row that `before` gives."""
+    count = len(events)
+    positions = np.arange(count) + np.bincount(before, minlength=count)[:count].cumsum()
+    arrivals = before + np.arange(len(before))
 
-    def numbers(column: Floats) -> Floats:
-        return np.insert(column, before, np.nan, axis=0)
+    def mixed(column: NDArray[Any], theirs: object = np.nan) -> Any:
+        both = np.empty((count + len(before), *column.shape[1:]), column.dtype)
+        both[positions], both[arrivals] = column, theirs
+        return both
 
-    def texts(column: Any, theirs: object = None) -> Any:
-        return np.insert(np.array(column, object), before, np.array(theirs, object)).tolist()
+    def texts(column: Sequence[str | None], theirs: object = None) -> Any:
+        return mixed(_objects(column, count), theirs).tolist()
 
-    rows = np.arange(len(events))
-    positions = rows + np.searchsorted(before, rows, "right")
     merged = Events(
-        values=numbers(events.values),
-        labels=np.insert(events.labels, before, late["label"]),
+        values=mixed(events.values),
+        labels=mixed(events.labels, late.labels),
         levels=tuple(map(texts, events.levels)),
-        keys=None if events.keys is None else texts(events.keys, late["key"]),
-        ids=texts(ids, late["id"]),
-        times=None if events.times is None else numbers(events.times),
-        sample_weights=None if events.sample_weights is None else numbers(events.sample_weights),
+        keys=None if events.keys is None else texts(events.keys, late.keys),
+        ids=mixed(ids, late.ids).tolist(),
+        times=None if events.times is None else mixed(events.times),
+        sample_weights=None if events.sample_weights is None else mixed(events.sample_weights),
         groups=tuple(map(texts, events.groups)),
-        deleted=None if events.deleted is None else np.insert(events.deleted, before, False),
+        deleted=None if events.deleted is None else mixed(events.deleted, False),
         rejections={int(positions[row]): why for row, why in events.rejections.items()},
     )
     return Delayed(merged, positions)

@@ -106,7 +106,7 @@ class Backtest:
         given, positions = self._delay.apply(events, label_times) if self._delay else (events, None)
         numbers = np.arange(len(given))
         if positions is not None:  # a late label counts as in the row that it follows
-            numbers = (np.searchsorted(positions, numbers, "right") - 1).clip(0)
+            numbers = (np.bincount(positions, minlength=len(given)).cumsum() - 1).clip(0)
         results = self._process(given, self.findings.rows + numbers)
         self._note_rejections(results, positions)
         self._note_fields(events)

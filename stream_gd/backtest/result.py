@@ -5,6 +5,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
+
 from stream_gd.backtest.comparison import Compared
 from stream_gd.backtest.engine import Backtest, Findings
 from stream_gd.backtest.experiment import Experiment
@@ -158,7 +160,9 @@ class ReplayResult:
 
     def _models(self, window: str) -> dict[str, Any]:
         view = self.views[window]
-        models = {document.model: document for document in view.documents(view.keys())}
+        # Encoded at once, as millions of live objects would keep the garbage collector busy.
+        documents = view.documents(view.keys())
+        models = {each.model: msgspec.Raw(msgspec.json.encode(each)) for each in documents}
         return {"models": models} | (
             {"key_errors": self.key_scores(window)} if self.model.key else {}
         )

@@ -75,7 +75,8 @@ def replay(
     if options.as_json:
         import msgspec
 
-        click.echo(msgspec.json.format(msgspec.json.encode(result.as_json())))
+        click.echo(msgspec.json.format(msgspec.json.encode(result.as_json())), nl=False)
+        click.echo()  # apart, or hundreds of megabytes might be copied for it
     elif result.learned:
         _print_cards(result)
     for warning in result.warnings():
