@@ -14,7 +14,7 @@ from stream_gd.estimators.arrays import as_events, settings_from
 from stream_gd.learning.document import ModelDocument
 from stream_gd.learning.events import DEFAULT_MODEL, Floats
 from stream_gd.learning.learner import Learner
-from stream_gd.learning.single import REFUSED, SingleEvents
+from stream_gd.learning.single import REFUSED, OneAtATime
 
 Sample = Mapping[Any, Any]
 
@@ -25,7 +25,7 @@ class NamedModel:
     def __init__(self, names: list[Hashable], options: dict[str, Any], saved: bytes = b"") -> None:
         self._options = options
         self._lock = threading.Lock()
-        self._single: SingleEvents | None = None
+        self._single: OneAtATime | None = None
         learner = Learner.load(saved) if saved else Learner(settings_from(names, options))
         self._adopt(names, learner)
 
@@ -83,7 +83,7 @@ class NamedModel:
         self._pack = struct.Struct(f"{2 + len(names)}d").pack_into
         self._pick = itemgetter(*names) if len(names) > 1 else lambda x: (x[names[0]],)
 
-    def _write(self, x: Sample, y: float, weight: float) -> SingleEvents:
+    def _write(self, x: Sample, y: float, weight: float) -> OneAtATime:
         single = self._single = self._single or self.learner.one_at_a_time()
         try:
             self._pack(single.buffer, 0, y, weight, *self._pick(x))

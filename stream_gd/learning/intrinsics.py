@@ -8,10 +8,14 @@ from llvmlite import ir
 from numba import types
 from numba.extending import models, register_model
 
+from stream_gd.learning.compiled import kernel
+
 intrinsic: Callable[[Any], Any] = numba.extending.intrinsic
 UNCOMPILED = bool(vars(numba.config)["DISABLE_JIT"])
 
 LANES = 4
+CACHE_LINE = 64
+_MOST_PREFETCHED = 4096  # bytes; past these the processor has seen the pattern for itself
 _TUPLE: Any = types.BaseTuple
 
 
@@ -49,6 +53,27 @@ def _borrowed(_: Any, arrays: Any) -> Any:
 
 
 borrowed: Any = (lambda arrays: arrays) if UNCOMPILED else _borrowed
+
+
+@intrinsic
+def _prefetch(_: Any, array: Any, byte: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.gep(builder.bitcast(data, ir.IntType(8).as_pointer()), [arguments[1]])
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INDEX, _INDEX, _INDEX])
+        hint = builder.module.declare_intrinsic("llvm.prefetch.p0", (), kind)
+        builder.call(hint, [address, _INDEX(0), _INDEX(2), _INDEX(1)])  # to read, into L2, as data
+
+    return types.none(array, types.intp), emit
+
+
+@kernel
+def prefetch(table: Any, index: int) -> None:
+    """Have the processor start loading an entry that will be needed soon. It changes nothing."""
+    if not UNCOMPILED:
+        size = table.strides[0]
+        for byte in range(0, min(size, _MOST_PREFETCHED) + CACHE_LINE - 1, CACHE_LINE):
+            _prefetch(table, index * size + byte)
 
 
 class _LanesType(types.Type):

@@ -18,7 +18,7 @@ from stream_gd.learning.inputs.screening import screen
 from stream_gd.learning.inputs.steps import Action, Steps, plain_steps
 from stream_gd.learning.merged_sums import MergedSums
 from stream_gd.learning.results import Outcome, Results, Status, by_row, concatenated
-from stream_gd.learning.single import SingleEvents
+from stream_gd.learning.single import OneAtATime
 from stream_gd.learning.state import saving
 from stream_gd.learning.state.models import ModelSet
 from stream_gd.learning.state.published import Sizes, View
@@ -51,9 +51,9 @@ class Learner:
             start += len(piece)
         return concatenated(parts)
 
-    def one_at_a_time(self) -> SingleEvents:
+    def one_at_a_time(self) -> OneAtATime:
         """A quick way in for single events, good until the next call of another method."""
-        return SingleEvents(self._state.models)
+        return OneAtATime(self._state.models)
 
     def adopt(self, sums: MergedSums, new_rows: int) -> None:
         """Take these as the sums of the only model's window, and descend on them."""
@@ -74,16 +74,24 @@ class Learner:
         intercept = fits.models["fits"][0, chosen].intercept
         return float(intercept), parts["weights"][0, chosen, 1:].copy(), float(mean)
 
+    def sizes(self) -> Sizes:
+        state, fits, diverging = self._state, self._state.models.fits, 0
+        if self.settings.learning_rate != "auto":
+            diverging = int((fits.statuses(np.arange(len(state.keys))) == Status.DIVERGING).sum())
+        pending = state.waiting(Stage.PENDING) + (state.horizon.waiting if state.horizon else 0)
+        held = int(fits.stock.in_use), pending, state.waiting(Stage.EARLY)
+        return Sizes(len(state.keys), *held, state.memory.size, diverging)
+
     def view(self) -> View:
         """The models as they are, for this thread and until the next batch."""
-        return View(self._state.models, self._state.keys.names.tolist(), self._sizes())
+        return View(self._state.models, self._state.keys.names.tolist(), self.sizes())
 
     def publish(self) -> View:
         """A copy of the models for other threads, brought up to now at the cost of what changed."""
         state = self._state
         if self._published is None:
             self._published = View(ModelSet(Memory(UNLIMITED), state.models.columns), [], Sizes())
-        self._published.follow(state.models, state.keys, self._sizes())
+        self._published.follow(state.models, state.keys, self.sizes())
         return self._published
 
     def save(self) -> bytes:
@@ -196,14 +204,6 @@ class Learner:
                 part.collect(tally.incidents)
         tally.incidents += state.incidents
         state.incidents.clear()
-
-    def _sizes(self) -> Sizes:
-        state, fits, diverging = self._state, self._state.models.fits, 0
-        if self.settings.learning_rate != "auto":
-            diverging = int((fits.statuses(np.arange(len(state.keys))) == Status.DIVERGING).sum())
-        pending = state.waiting(Stage.PENDING) + (state.horizon.waiting if state.horizon else 0)
-        held = int(fits.stock.in_use), pending, state.waiting(Stage.EARLY)
-        return Sizes(len(state.keys), *held, state.memory.size, diverging)
 
 
 def warm_up(settings: ModelSettings | None = None) -> None:

@@ -30,7 +30,7 @@ REFUSED = math.inf
 _SPARE_ROWS = 256
 
 
-class SingleEvents:
+class OneAtATime:
     """Write a label (or NaN), a mass and the features into `event`, and call `take`.
 
     That returns the prediction, which is NaN while warming up. For anything unusual it returns

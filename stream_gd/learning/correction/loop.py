@@ -36,7 +36,7 @@ from stream_gd.learning.correction.signals import LAST_LABEL
 from stream_gd.learning.events import Flags, Floats, Integers
 from stream_gd.learning.fit.records import Fitted, Records, Solver
 from stream_gd.learning.inputs.steps import Action, Steps
-from stream_gd.learning.intrinsics import borrowed
+from stream_gd.learning.intrinsics import borrowed, prefetch
 from stream_gd.learning.results import Outcome
 from stream_gd.learning.vectors import copy, dot
 
@@ -89,6 +89,8 @@ def correct(
         corrected.corrections[i] = 0.0
         if action == Action.SKIP:
             continue
+        if i + 2 < len(steps.slots):
+            _fetch_ahead(models, slot, steps.slots[i + 2], places.levels[i + 2])
         model, is_late = models.states[slot], action == Action.LEARN_KEPT
         is_kept = is_late or action == Action.ANSWER_AND_KEEP
         basis = models.kept_bases[ticket] if is_kept else models.basis
@@ -141,6 +143,18 @@ def correct(
 def teaches(outcome: int) -> bool:
     """A label that the fit holds as wild does not. One whose event lacked a feature does."""
     return bool((outcome == Outcome.LEARNED) | (outcome == Outcome.IMPUTED))
+
+
+@kernel
+def _fetch_ahead(models: Correctors, slot: int, coming: int, levels: Integers) -> None:
+    if coming != slot:
+        prefetch(models.states, coming)
+        prefetch(models.features, coming)
+        prefetch(models.sums, coming)
+    for group in range(len(levels)):
+        cell = models.level_cells[levels[group]] if levels[group] >= 0 else 0
+        prefetch(models.cells.at, cell)
+        prefetch(models.cells.slopes, cell)
 
 
 @subroutine

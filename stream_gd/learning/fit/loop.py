@@ -35,7 +35,7 @@ from stream_gd.learning.fit.rows import DRAFT, copy_row, expand, release, releas
 from stream_gd.learning.fit.windows import enter, is_warm
 from stream_gd.learning.inputs.columns import MISSING_LEVEL
 from stream_gd.learning.inputs.steps import Action, Steps
-from stream_gd.learning.intrinsics import borrowed
+from stream_gd.learning.intrinsics import borrowed, prefetch
 from stream_gd.learning.results import Outcome, Status
 from stream_gd.learning.vectors import copy, dot
 
@@ -53,6 +53,8 @@ def advance(models: Models, steps: Steps, fitted: Fitted, start: int) -> int:
         if action == Action.SKIP:
             fitted.outcomes[i] = steps.outcomes[i]
             continue
+        if i + 2 < len(steps.slots) and steps.slots[i + 2] != slot:
+            _fetch_ahead(models, steps.slots[i + 1], steps.slots[i + 2])
         model = model_in(models, slot)
         if steps.fresh[i]:
             _start(model, models.blank, rows)
@@ -87,6 +89,19 @@ def advance(models: Models, steps: Steps, fitted: Fitted, start: int) -> int:
             models.placed[steps.entries[i]] = row
             fitted.outcomes[i] = _learn(models, model, row, guarded, imputed)
     return len(steps.actions)
+
+
+@kernel
+def _fetch_ahead(models: Models, following: int, next_but_one: int) -> None:
+    """With many keys, most of a step's time would go in waiting for its model's memory."""
+    prefetch(models.states, next_but_one)
+    prefetch(models.watches, next_but_one)
+    prefetch(models.fits, next_but_one)
+    prefetch(models.sums, next_but_one)
+    window = models.states[following].window
+    prefetch(models.rows.at, window.last)
+    prefetch(models.rows.at, window.first)
+    prefetch(models.rows.values, window.first)
 
 
 @subroutine

@@ -9,7 +9,7 @@ from stream_gd.learning.correction.records import Corrected
 from stream_gd.learning.events import Flags, Floats, Integers
 from stream_gd.learning.fit.records import Fitted, Records
 from stream_gd.learning.inputs.steps import Action, Steps
-from stream_gd.learning.intrinsics import borrowed
+from stream_gd.learning.intrinsics import borrowed, prefetch
 from stream_gd.learning.results import SURPRISING
 from stream_gd.learning.scoring.intervals import error_range, record_error
 from stream_gd.learning.scoring.noise import (
@@ -65,6 +65,8 @@ def score(
         scored.surprises[i], scored.changes[i] = math.nan, False
         if action == Action.SKIP:
             continue
+        if i + 8 < len(steps.slots) and steps.slots[i + 8] != slot:
+            prefetch(models.noise, steps.slots[i + 8])
         noise, bands, cells = models.noise[slot], models.bands[slot], corrected.cells[i]
         if steps.fresh[i]:
             models.noise[slot], seen[slot] = models.blank, 0

@@ -10,11 +10,11 @@ from pydantic import ByteSize
 from stream_gd.errors import LimitError
 from stream_gd.learning.compiled import entry_point
 from stream_gd.learning.events import Flags, Integers
+from stream_gd.learning.intrinsics import CACHE_LINE
 
 Arrays = dict[str, NDArray[Any]]
 
-_CACHE_LINE = 64
-_SMALL = 2**28  # bytes
+_HUGE_PAGES, _LARGEST_STEP = 2**22, 2**30  # bytes; NumPy asks for huge pages from the first
 
 
 class Memory:
@@ -88,12 +88,15 @@ class Table:
 
     def reserve(self, capacity: int) -> None:
         if capacity > len(self.touched):
-            # Steeply while that is cheap, since copying is the cost and spare capacity is free.
-            capacity = max(capacity, int(self.used * (4 if self.size < _SMALL else 1.5)))
+            # Steeply, since copying is the cost, and spare capacity is only address space.
+            steep = self.used * (3 if self.size < _HUGE_PAGES else 63)
+            step = max(self.used // 2, min(steep, _LARGEST_STEP // self.entry_size))
+            capacity = max(capacity, self.used + step)
             for name, array in self.arrays.items():
                 self.arrays[name] = _zeros(capacity, _entry_dtype(array))
                 self.arrays[name][: self.used] = array[: self.used]
-            self.touched = np.pad(self.touched, (0, capacity - len(self.touched)))
+            touched, self.touched = self.touched, np.zeros(capacity, np.bool_)
+            self.touched[: self.used] = touched[: self.used]
 
     def touch(self, indices: Integers | slice) -> None:
         self.touched[indices if self.used > 1 else slice(self.used)] = True
@@ -111,17 +114,17 @@ class Table:
         old, dtype = self.arrays[name], np.dtype(dtype)
         growth = dtype.itemsize - _entry_dtype(old).itemsize
         self._memory.check(growth * self.used)
-        self.arrays[name] = _zeros(len(old), dtype)
-        fill(self.arrays[name][: self.used], old[: self.used])
+        self.arrays[name] = _zeros(self.used, dtype)
+        fill(self.arrays[name], old[: self.used])
         self.entry_size += growth
-        self.touched[: self.used] = True
+        self.touched = np.ones(self.used, np.bool_)  # the old capacity could be vast at this size
 
     def follow(self, source: "Table") -> None:
         """Become a copy of a table that this has followed before."""
-        for name, array in source.arrays.items():
-            if array.shape[1:] != self.arrays[name].shape[1:]:
-                self.arrays[name] = _zeros(len(self.touched), _entry_dtype(array))
-        self.reserve(source.used)
+        if self.entry_size != source.entry_size:  # it was reshaped, and so is all touched
+            self.arrays = {name: _zeros(0, _entry_dtype(a)) for name, a in source.arrays.items()}
+            self.entry_size, self.used, self.touched = source.entry_size, 0, self.touched[:0]
+        self.reserve(len(source.touched))
         self.used, touched = source.used, np.flatnonzero(source.touched[: source.used])
         for name, array in source.arrays.items():
             if array.size:
@@ -144,8 +147,8 @@ def _entry_dtype(array: NDArray[Any]) -> np.dtype[Any]:
 
 def _zeros(count: int, dtype: np.dtype[Any]) -> NDArray[Any]:
     """Starting on a cache line, so that no group of lanes straddles two."""
-    memory = np.zeros(count * dtype.itemsize + _CACHE_LINE, np.uint8)
-    skip = -memory.ctypes.data % _CACHE_LINE
+    memory = np.zeros(count * dtype.itemsize + CACHE_LINE, np.uint8)
+    skip = -memory.ctypes.data % CACHE_LINE
     return np.ndarray((count, *dtype.shape), dtype.base, memory.data, skip)
 
 

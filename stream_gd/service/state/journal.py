@@ -129,7 +129,7 @@ class Journal:
             self._draft.reach += len(entries) + _BETWEEN_COMMITS
             if not self._draft.rest:
                 entries |= self._switch_to(self._draft)
-        sizes = self.learner.view().sizes
+        sizes = self.learner.sizes()
         head.extent, head.holdings = extent, Holdings(sizes.models, sizes.pending, self._loaded)
         return entries | {HEAD: head.to_bytes()}
 

@@ -70,9 +70,12 @@ def drop_unsupported(model: Model, columns: Floats, product: Floats) -> bool:
 def refuse_wild_features(model: Model, rows: Rows, row: int, expanded: Expanded) -> None:
     """Blank the features of a labelled row that are far out of range, unless the label agrees."""
     values, fit = rows.values[row], fit_of(model, model.state.chosen)
-    wild, contradicted, explained = False, False, False
+    suspect, wild, contradicted, explained = False, False, False, False
     for j in range(1, model.options.features + 1):
-        wild |= is_wild(model, j, values[j])
+        suspect |= widths_outside(model.watches[j], values[j]) > SUSPECT_WIDTHS
+        wild |= suspect and is_wild(model, j, values[j])
+    if not suspect:
+        return
     if is_warm(model.state, fit.state):
         contradicted, explained = _hear_label(model, rows, row, expanded)
     for j in range(1, model.options.features + 1):

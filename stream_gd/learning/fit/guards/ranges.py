@@ -86,10 +86,9 @@ def take_in(model: Model, rows: Rows, column: int, value: float) -> None:
     # A new extreme that has passed the guards of a warm model is never taken back.
     vouched = model.state.min_samples > 0 and widths_outside(watch, value) > 0.0
     widen(watch, value, vouched)
-    widths = wild_widths(model, column)
-    if _stands_alone(watch, widths, watch.low, watch.inner_low, watch.high):
+    if _stands_alone(model, column, watch.low, watch.inner_low, watch.high):
         code, watch.low = watch.low, watch.inner_low
-    elif _stands_alone(watch, widths, watch.high, watch.inner_high, watch.low):
+    elif _stands_alone(model, column, watch.high, watch.inner_high, watch.low):
         code, watch.high = watch.high, watch.inner_high
     else:
         return
@@ -105,10 +104,12 @@ def take_in(model: Model, rows: Rows, column: int, value: float) -> None:
 
 
 @kernel
-def _stands_alone(watch: Watch, widths: float, extreme: float, near: float, far: float) -> bool:
+def _stands_alone(model: Model, column: int, extreme: float, near: float, far: float) -> bool:
     """Codes are large or negative, and usually whole. The 0 of a machine that is off is real."""
-    enough = watch.moves >= (3 if extreme % 1.0 == 0.0 else 5)
+    gap, width = abs(extreme - near), abs(far - near)
+    if not gap > WILD_WIDTHS * width:  # the usual case, and so the quick one
+        return False
+    enough = model.watches[column].moves >= (3 if extreme % 1.0 == 0.0 else 5)
     unlikely = abs(extreme) > max(abs(near), abs(far)) or extreme < 0.0 <= near
-    width = abs(far - near)
     varied = width > ROUNDING * max(abs(far), 1.0)
-    return enough and unlikely and varied and abs(extreme - near) > widths * width
+    return enough and unlikely and varied and gap > wild_widths(model, column) * width

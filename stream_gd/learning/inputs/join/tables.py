@@ -140,8 +140,9 @@ class LabelJoin:
         if entries > self._buckets.shape[1]:
             self._buckets = np.zeros((2, 2 ** int(entries).bit_length()), np.int32)
             rebuild(self._arrays().ids, int(self.ledger.entries), True)
-        if self._keyed and (short := len(self._table.touched) - len(self._keys)):
-            self._keys = np.append(self._keys, np.empty(short, object))
+            if self._keyed:
+                more = self._buckets.shape[1] - len(self._keys)
+                self._keys = np.append(self._keys, np.empty(more, object))
 
     def _account(self) -> None:
         """Every join remembers so many finished ids, so they come on top of `--max-memory`."""
