@@ -36,6 +36,8 @@ _RESTORING = "restoring the state"
 _STANDING_BY = "standing by: other workers have every partition"
 _RETRY_SECONDS = 0.5
 _SURVEY_SECONDS = 2.0
+_PUBLISHING_SHARE = 1 / 20
+"""Of the time in a backlog, at the most. With many keys, the copy for HTTP then trails commits."""
 
 
 class Worker:
@@ -51,7 +53,7 @@ class Worker:
         self._group: Group | None = None
         self._shards: Shards | None = None
         self._sharding = Sharding(1, ())
-        self._surveyed = -math.inf
+        self._surveyed = self._publishing_due = -math.inf
         self._stepped: float | None = None
         self._status = WorkerStatus(job.service, job.model)
 
@@ -192,16 +194,21 @@ class Worker:
         return 0.0
 
     def _publish(self, shards: Shards, work: Work, counts: Totals) -> None:
-        models = self._directory()
-        if shards.cursors:
+        models, started = self._directory(), self._job.clock()
+        shown = self._status
+        if self._job.service.scale == "keys" and len(shards.cursors) > 1:
+            self._splits.note(work)
+        can_wait = shards.intake.behind and shown.models.views.keys() == shards.cursors.keys()
+        if can_wait and started < self._publishing_due:
+            models = replace(models, views=shown.models.views)
+        elif shards.cursors:
             models = replace(models, views=self._learners.publish())
+            self._publishing_due = started + (self._job.clock() - started) / _PUBLISHING_SHARE
+            counts += Totals(split_keys=self._splits.count(models.views))
         self._diagnosis.observe(work, models)
-        if len(models.views) > 1:
-            counts += Totals(split_keys=self._splits.count(work, models.views))
         if self._baseline:
             for batch in work.batches:
                 self._baseline.offer(batch.events)
-        shown = self._status
         # In rotation, so that every partition's events are sampled.
         last = work.batches[shown.totals.commits % len(work.batches)] if work.batches else None
         self._status = replace(

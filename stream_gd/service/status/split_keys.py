@@ -16,21 +16,27 @@ class SplitKeys:
     def __init__(self, keys_per_shard: int) -> None:
         self._keys_per_shard = keys_per_shard
         self._checked: defaultdict[int, set[str | None]] = defaultdict(set)
+        self._noted: defaultdict[int, set[str | None]] = defaultdict(set)
         self._found = 0
 
-    def count(self, work: Work, views: Mapping[int, View]) -> int:
-        """The keys in this committed work that are found, for the first time, in another shard."""
-        before = self._found
+    def note(self, work: Work) -> None:
         for batch in work.batches:
-            checked = self._checked[batch.shard]
+            self._noted[batch.shard].update(batch.events.keys or ())
+
+    def count(self, views: Mapping[int, View]) -> int:
+        """The keys noted since the last count that are found, for the first time, in two shards."""
+        before = self._found
+        while self._noted:
+            shard, keys = self._noted.popitem()
+            checked = self._checked[shard]
             if len(checked) > self._keys_per_shard:
                 checked.clear()
-            new = set(batch.events.keys or ()).difference(checked)
+            new = keys - checked
             checked |= new
-            for other in views.keys() - {batch.shard}:
+            for other in views.keys() - {shard}:
                 for key in filter(views[other].__contains__, filter(None, new)):
                     self._checked[other].add(key)
-                    self._report(key, *sorted((batch.shard, other)))
+                    self._report(key, *sorted((shard, other)))
         return self._found - before
 
     def _report(self, key: str, first: int, second: int) -> None:
