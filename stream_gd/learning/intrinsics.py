@@ -6,9 +6,8 @@ from typing import Any
 import numba
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import models, register_model
-
-from stream_gd.learning.compiled import kernel
 
 intrinsic: Callable[[Any], Any] = numba.extending.intrinsic
 UNCOMPILED = bool(vars(numba.config)["DISABLE_JIT"])
@@ -16,6 +15,8 @@ UNCOMPILED = bool(vars(numba.config)["DISABLE_JIT"])
 LANES = 4
 CACHE_LINE = 64
 _MOST_PREFETCHED = 4096  # bytes; past these the processor has seen the pattern for itself
+_BYTES = ir.IntType(8).as_pointer()
+_for_range: Any = cgutils.for_range_slice
 _TUPLE: Any = types.BaseTuple
 
 
@@ -56,24 +57,25 @@ borrowed: Any = (lambda arrays: arrays) if UNCOMPILED else _borrowed
 
 
 @intrinsic
-def _prefetch(_: Any, array: Any, byte: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        address = builder.gep(builder.bitcast(data, ir.IntType(8).as_pointer()), [arguments[1]])
-        kind = ir.FunctionType(ir.VoidType(), [address.type, _INDEX, _INDEX, _INDEX])
-        hint = builder.module.declare_intrinsic("llvm.prefetch.p0", (), kind)
-        builder.call(hint, [address, _INDEX(0), _INDEX(2), _INDEX(1)])  # to read, into L2, as data
-
-    return types.none(array, types.intp), emit
-
-
-@kernel
-def prefetch(table: Any, index: int) -> None:
+def _prefetch(_: Any, table: Any, index: Any) -> Any:
     """Have the processor start loading an entry that will be needed soon. It changes nothing."""
-    if not UNCOMPILED:
-        size = table.strides[0]
-        for byte in range(0, min(size, _MOST_PREFETCHED) + CACHE_LINE - 1, CACHE_LINE):
-            _prefetch(table, index * size + byte)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        array = context.make_array(table)(context, builder, arguments[0])
+        size = builder.extract_value(array.strides, 0)
+        zero, line, most = map(size.type, (0, CACHE_LINE, _MOST_PREFETCHED))
+        entry = builder.gep(builder.bitcast(array.data, _BYTES), [builder.mul(size, arguments[1])])
+        end = builder.add(builder.select(builder.icmp_signed("<", size, most), size, most), line)
+        kind = ir.FunctionType(ir.VoidType(), [_BYTES, _INDEX, _INDEX, _INDEX])
+        hint = builder.module.declare_intrinsic("llvm.prefetch.p0", (), kind)
+        to_read_into_level_2 = [_INDEX(0), _INDEX(2), _INDEX(1)]
+        with _for_range(builder, zero, end, line) as (byte, _):
+            builder.call(hint, [builder.gep(entry, [byte]), *to_read_into_level_2])
+
+    return types.none(table, types.intp), emit
+
+
+prefetch: Any = (lambda table, index: None) if UNCOMPILED else _prefetch
 
 
 class _LanesType(types.Type):
