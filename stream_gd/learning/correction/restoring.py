@@ -24,6 +24,7 @@ def save_corrections(corrections: Corrections, slots: Integers, tickets: Integer
     known = corrections.known_levels
     arrays = corrections.models.select(slots) | corrections.kept.select(tickets)
     arrays |= corrections.levels.select(np.arange(len(known)))
+    arrays |= {name: arrays[name].copy() for name in ("directories", "level_cells")}
     in_use = _renumber_cells(arrays["directories"], arrays["level_cells"])
     arrays |= corrections.cells.select(in_use) | {
         "level_names": np.frombuffer(msgspec.msgpack.encode(known.names.tolist()), np.uint8),

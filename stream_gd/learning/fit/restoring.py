@@ -58,6 +58,7 @@ def columns_in_use(fits: Fits, tickets: Integers) -> Flags:
 def save_fits(fits: Fits, slots: Integers, tickets: Integers, entries: Integers) -> Arrays:
     """Row numbers depend on the table's history, so they are left out, and found again."""
     models, (rows, lengths) = fits.models.select(slots), rows_of(fits, slots)
+    models |= {name: models[name].copy() for name in ("states", "fits")}
     for chain in CHAINS:
         models["states"][chain] = 0
     models["fits"]["oldest"] = 0

@@ -102,7 +102,12 @@ class Table:
         self.touched[indices if self.used > 1 else slice(self.used)] = True
 
     def select(self, indices: Integers) -> Arrays:
-        return {name: array[indices] for name, array in self.arrays.items()}
+        """Read-only, and not copied if it is every entry in order."""
+        rows = slice(self.used) if np.array_equal(indices, np.arange(self.used)) else indices
+        selected = {name: array[rows] for name, array in self.arrays.items()}
+        for array in selected.values():
+            array.flags.writeable = False
+        return selected
 
     def fill(self, entries: Arrays) -> None:
         """The first entries, from arrays of the same names."""
