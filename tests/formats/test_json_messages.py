@@ -136,6 +136,24 @@ def test_fragments_never_join_up_with_their_neighbours(fragments):
     assert together.answers[-1]["offset"] == len(fragments)
 
 
+VALUES = st.sampled_from([0, -1.5, 10**17 + 1, 10**400, True, None, "2", "a", [], {"x1": 1}])
+NUMBERS = st.integers(-9, 9) | st.floats(-9, 9)
+
+
+@settings(derandomize=True, max_examples=100, deadline=None)
+@given(
+    st.lists(st.dictionaries(st.sampled_from(["x1", "x2", "y", "k"]), NUMBERS), max_size=4),
+    st.dictionaries(st.sampled_from(["x1", "y", "k", "schema"]), VALUES, max_size=2),
+    st.sampled_from([{}, {"key": "k"}, {"id": "k", "pass_fields": "x1"}]),
+)
+def test_an_event_reads_the_same_whether_or_not_its_poll_is_packed(plain, odd, options):
+    values = [*plain, STREAM[0] | odd]
+    alone, spoilt = Pipeline(**options).send(*values), Pipeline(**options).send(*values, b"{")
+    assert alone.predictions == spoilt.predictions
+    assert alone.dead_letters == spoilt.dead_letters[:-1]
+    assert repr(alone.values) == repr(spoilt.values[:-1])
+
+
 def test_the_record_gives_the_time_and_the_key():
     keys = [b"a", b"\xff", None, b"k" * 1001]
     run = Pipeline(key="@key").send(*STREAM[:4], keys=keys, timestamps=[1500, -1, 0, 0])

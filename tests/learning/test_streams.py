@@ -1,5 +1,7 @@
 """What the learner does when keys, time, labels and levels misbehave."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -58,6 +60,22 @@ def test_memory_follows_the_rows_held():
     learner = Learner(settings_for(key="k", window=1_000_000))
     learner.process(Events(*gaussian(0, 10_000, 2), keys=[str(i % 5000) for i in range(10_000)]))
     assert learner.publish().sizes.bytes < 10_000_000
+
+
+def test_new_levels_widen_the_models_and_not_their_spare_room():
+    learner, count = Learner(settings_for(key="k", categorical="c")), 3000
+    x, y = gaussian(0, count, 2)
+    for start in range(0, count, 500):
+        keys = list(map(str, range(start, start + 500)))
+        learner.process(Events(x[:500], y[:500], (["a"] * 500,), keys=keys))
+        learner.publish()
+    tracemalloc.start()
+    learner.process(Events(x[:8], y[:8], (list("bcdefghi"),), keys=["0"] * 8))
+    view = learner.publish()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert view.document("2999") == learner.view().document("2999")
+    assert peak < 3 * view.sizes.bytes
 
 
 def test_limits_on_memory_name_the_setting():

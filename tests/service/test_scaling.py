@@ -5,6 +5,8 @@ import pytest
 
 from stream_gd.broker.interface import Partition
 from stream_gd.errors import SettingError, StreamGdError
+from stream_gd.learning.learner import Learner
+from stream_gd.service import intake, shards
 from tests.service.rig import INPUT, STATE, Rig, model_of
 from tests.service.verifier import Stream, check_once, least_squares
 
@@ -87,6 +89,31 @@ def test_a_key_in_two_partitions_is_reported(restarted, caplog):
     rig.drain()
     assert worker.status().totals.split_keys == 1
     assert "The key 'a' arrives in partitions 0 and 2" in caplog.text
+
+
+def test_costly_copies_for_http_wait_in_a_backlog_and_nothing_is_missed(monkeypatch):
+    rig, publish, copies = by_key(), Learner.publish, []
+
+    def slowly(learner):
+        copies.append(rig.kafka.advance(0.1))
+        return publish(learner)
+
+    monkeypatch.setattr(Learner, "publish", slowly)
+    monkeypatch.setattr(shards, "_SMALLEST_ROOM", 1000)
+    monkeypatch.setattr(shards, "_LARGEST_ROOM", 1000)
+    monkeypatch.setattr(intake, "LONGEST_RUN", 64)
+    worker = rig.start()
+    rig.run(1)
+    for number in (0, 2):
+        for key in (b"k%d" % number, b"split", b"k%d" % number):
+            rig.send_json([EVENT] * 300, Partition("samples", number), key)
+    copies.clear()
+    rig.drain()
+    rig.run(0.5)
+    totals, documents = worker.status().totals, rig.documents()
+    assert len(copies) < totals.commits / 3
+    assert [documents[key].samples_seen for key in ("k0", "k2")] == [600, 600]
+    assert totals.split_keys == 1
 
 
 def test_labels_are_joined_partition_by_partition():
