@@ -50,10 +50,8 @@ def loss_chart(x: Axis, samples: Sequence[FitSample]) -> Chart:
 
 
 def overshoot(document: ModelDocument) -> str:
-    if not document.largest_stable_rate:
-        return "The learning rate overshoots."
-    # The limit moves with the window's rows, so a rate just under it would often be over.
-    return f"The learning rate overshoots. Keep it below {document.largest_stable_rate / 2:.2g}."
+    advice = document.safe_rate and f"Keep it below {document.safe_rate:.2g}."
+    return sentences("The learning rate overshoots.", advice)
 
 
 def weights_card(

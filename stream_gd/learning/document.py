@@ -72,3 +72,8 @@ class ModelDocument:
     usual_error: float | None
     """Likewise of about the last 1,000. It is slow to rise."""
     correction: CorrectionDocument | None
+
+    @property
+    def safe_rate(self) -> float | None:
+        """The largest stable rate moves with the window, so one just under it is often over."""
+        return self.largest_stable_rate and self.largest_stable_rate / 2

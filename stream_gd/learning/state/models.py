@@ -25,7 +25,7 @@ from stream_gd.learning.results import SURPRISING, Results, Tally, Trace
 from stream_gd.learning.scoring.loop import Scored
 from stream_gd.learning.scoring.records import ErrorTotals
 from stream_gd.learning.scoring.tables import NO_CELLS, Scores
-from stream_gd.learning.state.storage import Arrays, Memory
+from stream_gd.learning.state.storage import Arrays, Memory, Table
 
 _OBJECTIVE = ("learning_rate", "intercept", "l1", "l2")
 
@@ -111,11 +111,14 @@ class ModelSet:
     def widen(self, columns: Columns) -> None:
         self.fits.widen(columns)
 
+    def copied_from(self, source: "ModelSet") -> list[tuple[Table, Table]]:
+        pairs = zip(self._tables, source._tables, strict=True)
+        return [(table, original) for table, original in pairs if table.published]
+
     def follow(self, source: "ModelSet") -> None:
         """Become a copy of models that these have followed before, at the cost of what changed."""
-        for table, original in zip(self._tables, source._tables, strict=True):
-            if table.published:
-                table.follow(original)
+        for table, original in self.copied_from(source):
+            table.follow(original)
         if self.columns is not source.columns:
             self.fits.configure(source.columns)
         if self.corrections and source.corrections:

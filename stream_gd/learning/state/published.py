@@ -86,6 +86,11 @@ class View:
 
     def follow(self, models: ModelSet, keys: Keys, sizes: Sizes) -> None:
         """Called by the learner, between batches."""
+        for table, original in self._models.copied_from(models):
+            if table.entry_size == original.entry_size and original.used > table.used:
+                with self._lock:
+                    table.reserve(len(original.touched))
+                table.map_pages(original.used)  # which readers need not wait for
         with self._lock:
             self._models.follow(models)
             for slot in sorted(keys.renamed):

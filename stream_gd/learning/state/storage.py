@@ -1,5 +1,6 @@
 """Tables: arrays that grow together, within `--max-memory`. They hold a learner's numbers."""
 
+import mmap
 from collections.abc import Callable
 from typing import Any
 
@@ -123,6 +124,11 @@ class Table:
         fill(self.arrays[name], old[: self.used])
         self.entry_size += growth
         self.touched = np.ones(self.used, np.bool_)  # the old capacity could be vast at this size
+
+    def map_pages(self, count: int) -> None:
+        """Have the system find memory for spare entries, which can take longer than to fill it."""
+        for array in filter(np.size, list(self.arrays.values())):
+            _bytes(array)[self.used : count].ravel()[:: mmap.PAGESIZE] = 0
 
     def follow(self, source: "Table") -> None:
         """Become a copy of a table that this has followed before."""

@@ -93,12 +93,12 @@ class Diagnosis:
             return
         key = (results.keys and results.keys[rows[-1]]) or DEFAULT_MODEL
         document = models.document(key)
-        if document and document.status == "diverging" and document.largest_stable_rate:
+        if document and document.status == "diverging" and document.safe_rate:
             self._warn(
                 "diverging",
                 f"The model {key!r} is diverging, and keeps its last good weights: keep "
-                f"--learning-rate below {document.largest_stable_rate / 2:.2g}, which is half the "
-                "largest stable rate, or use auto",
+                f"--learning-rate below {document.safe_rate:.2g}, which is half the largest stable "
+                "rate, or use auto",
             )
 
     def _is_due(self, subject: str) -> bool:
