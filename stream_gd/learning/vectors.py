@@ -5,19 +5,27 @@ short as a model's rows, nor sums without `fastmath`, whose results differ betwe
 compiled code takes four doubles at a time by hand, which also fixes the order of every sum.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numba.extending import overload
+from numpy.typing import DTypeLike, NDArray
 
 from stream_gd.learning.compiled import OPTIONS
 from stream_gd.learning.events import Floats
-from stream_gd.learning.intrinsics import LANES, load, multiply_add, store, total
+from stream_gd.learning.intrinsics import CACHE_LINE, LANES, load, multiply_add, store, total
 
 
 def padded(count: int) -> int:
     return -(-count // LANES) * LANES
+
+
+def zeros(shape: tuple[int, ...], dtype: DTypeLike = float) -> NDArray[Any]:
+    """Starting on a cache line. Lanes that straddle two are slow to store and load again."""
+    memory = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory.data, -memory.ctypes.data % CACHE_LINE)
 
 
 def copy(source: Floats, target: Floats) -> None:

@@ -30,7 +30,7 @@ from stream_gd.learning.inputs.steps import Steps
 from stream_gd.learning.inputs.zones import wall_clock
 from stream_gd.learning.state.keys import Keys
 from stream_gd.learning.state.storage import Memory, Table
-from stream_gd.learning.vectors import padded
+from stream_gd.learning.vectors import padded, zeros
 
 _BYTES_PER_LEVEL = 100  # of the dict and arrays that find it by name
 MAX_SLOTS = 4_000_000
@@ -88,17 +88,17 @@ class Corrections:
         )
         self.cells.use(1)
         self._cell_scratch: tuple[Any, ...] = (*np.zeros((2, seasons), np.int64), np.zeros(seasons))
-        vectors: list[Any] = [*np.zeros((6, padded(inputs))), np.zeros(inputs, np.int64)]
+        vectors: list[Any] = [*zeros((6, padded(inputs))), np.zeros(inputs, np.int64)]
         self._scratch: dict[str, Any] = {
             "blank": new_record(Corrector),
             "basis": new_record(Basis),
             "reading": new_record(Reading),
             "vectors": FeatureVectors(*vectors),
-            **dict(zip(("signals", "row", "misses"), np.zeros((3, width)), strict=True)),
+            **dict(zip(("signals", "row", "misses"), zeros((3, width)), strict=True)),
             "solver": new_solver(
                 np.zeros(1 + len(self.signals), np.bool_), intercept=True, iterations=1
             ),
-            "spare_sums": np.zeros((2 + width, width)),
+            "spare_sums": zeros((2 + width, width)),
         }
 
     def correct(

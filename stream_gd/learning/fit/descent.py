@@ -6,14 +6,12 @@ Gradients here are sums over the window: the loss's gradient times the window's 
 import math
 from typing import Any
 
-import numpy as np
-
 from stream_gd.learning.compiled import kernel, new_record, spliced, subroutine
 from stream_gd.learning.events import Flags, Floats
 from stream_gd.learning.fit.preconditioner import refresh, varies
 from stream_gd.learning.fit.records import Fit, Objective, Solver
 from stream_gd.learning.fit.sums import write_means
-from stream_gd.learning.vectors import add_scaled, dot, multiply, padded
+from stream_gd.learning.vectors import add_scaled, dot, multiply, padded, zeros
 
 REFRESHES_PER_WINDOW = 8
 SETTLED = 1e-17  # a step's gain, against the labels' variance
@@ -25,7 +23,7 @@ NEVER_REFRESHED = 2**40
 
 def new_solver(references: Flags, **objective: Any) -> Solver:
     """`references` has an entry for each column, and `objective` the other fields of that."""
-    scratch = np.zeros((len(Solver._fields) - 2, padded(len(references))))
+    scratch = zeros((len(Solver._fields) - 2, padded(len(references))))
     return Solver(new_record(Objective, columns=len(references), **objective), references, *scratch)
 
 

@@ -36,7 +36,7 @@ from stream_gd.learning.inputs.steps import Steps
 from stream_gd.learning.inputs.zones import shifted
 from stream_gd.learning.results import Tally
 from stream_gd.learning.state.storage import Memory, Table, assign
-from stream_gd.learning.vectors import padded
+from stream_gd.learning.vectors import padded, zeros
 
 
 class Fits:
@@ -192,7 +192,7 @@ class Fits:
             **settings.model_dump(include={"intercept", "l1", "l2", "iterations"}),
         )
         self._lags = np.array([_seconds(lag) or lag for lag in settings.lags], np.float64)
-        self._expanded = Expanded(*np.zeros((2, columns.width)))
+        self._expanded = Expanded(*zeros((2, columns.width)))
 
         empty = dict.fromkeys(("high", "recent_high", "newest"), -math.inf)
         state = new_record(ModelState, live_windows=1, low=math.inf, recent_low=math.inf, **empty)

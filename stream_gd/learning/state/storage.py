@@ -1,5 +1,6 @@
 """Tables: arrays that grow together, within `--max-memory`. They hold a learner's numbers."""
 
+import math
 import mmap
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +12,7 @@ from pydantic import ByteSize
 from stream_gd.errors import LimitError
 from stream_gd.learning.compiled import entry_point
 from stream_gd.learning.events import Flags, Integers
-from stream_gd.learning.intrinsics import CACHE_LINE
+from stream_gd.learning.vectors import zeros
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -58,7 +59,7 @@ class Table:
         self, memory: Memory, holds: str, published: bool, besides: int = 0, **dtypes: DTypeLike
     ) -> None:
         self.holds, self.published, self.used = holds, published, 0
-        self.arrays = {name: _zeros(0, np.dtype(dtype)) for name, dtype in dtypes.items()}
+        self.arrays = {name: zeros((0,), dtype) for name, dtype in dtypes.items()}
         self.touched: Flags = np.zeros(0, np.bool_)
         self._memory = memory
         self.entry_size = besides + sum(np.dtype(dtype).itemsize for dtype in dtypes.values())
@@ -94,7 +95,7 @@ class Table:
             step = max(self.used // 2, min(steep, _LARGEST_STEP // self.entry_size))
             capacity = max(capacity, self.used + step)
             for name, array in self.arrays.items():
-                self.arrays[name] = _zeros(capacity, _entry_dtype(array))
+                self.arrays[name] = zeros((capacity, *array.shape[1:]), array.dtype)
                 self.arrays[name][: self.used] = array[: self.used]
             touched, self.touched = self.touched, np.zeros(capacity, np.bool_)
             self.touched[: self.used] = touched[: self.used]
@@ -118,9 +119,9 @@ class Table:
     def reshape(self, name: str, dtype: DTypeLike, fill: Callable[[Any, Any], None]) -> None:
         """Give an array's entries another shape: `fill(new, old)` carries them over."""
         old, dtype = self.arrays[name], np.dtype(dtype)
-        growth = dtype.itemsize - _entry_dtype(old).itemsize
+        growth = dtype.itemsize - old.itemsize * math.prod(old.shape[1:])
         self._memory.check(growth * self.used)
-        self.arrays[name] = _zeros(self.used, dtype)
+        self.arrays[name] = zeros((self.used,), dtype)
         fill(self.arrays[name], old[: self.used])
         self.entry_size += growth
         self.touched = np.ones(self.used, np.bool_)  # the old capacity could be vast at this size
@@ -133,7 +134,7 @@ class Table:
     def follow(self, source: "Table") -> None:
         """Become a copy of a table that this has followed before."""
         if self.entry_size != source.entry_size:  # it was reshaped, and so is all touched
-            self.arrays = {name: _zeros(0, _entry_dtype(a)) for name, a in source.arrays.items()}
+            self.arrays = {name: array[:0].copy() for name, array in source.arrays.items()}
             self.entry_size, self.used, self.touched = source.entry_size, 0, self.touched[:0]
         self.reserve(len(source.touched))
         self.used, touched = source.used, np.flatnonzero(source.touched[: source.used])
@@ -150,17 +151,6 @@ def assign(target: NDArray[Any], source: NDArray[Any]) -> None:
         return
     for name in set(source.dtype.names) & set(target.dtype.names):
         assign(target[name], source[name])
-
-
-def _entry_dtype(array: NDArray[Any]) -> np.dtype[Any]:
-    return np.dtype((array.dtype, array.shape[1:]))
-
-
-def _zeros(count: int, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """Starting on a cache line, so that no group of lanes straddles two."""
-    memory = np.zeros(count * dtype.itemsize + CACHE_LINE, np.uint8)
-    skip = -memory.ctypes.data % CACHE_LINE
-    return np.ndarray((count, *dtype.shape), dtype.base, memory.data, skip)
 
 
 def _bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
