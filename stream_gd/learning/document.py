@@ -4,27 +4,27 @@ from dataclasses import dataclass
 from typing import Literal
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Coefficients:
     intercept: float | None
     weights: dict[str, float | None]
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class SignalWeight:
     weight: float
     share: float
     """The typical size of its contribution, in the target's units."""
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class SeasonProfile:
     slot_seconds: float
     means: list[float | None]
     """The mean label in each slot. A day starts at local midnight, and a week on Monday."""
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class CorrectionDocument:
     signals: dict[str, SignalWeight]
     size: float | None
@@ -34,7 +34,7 @@ class CorrectionDocument:
     seasons: dict[str, SeasonProfile]
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class ModelError:
     model: str
     recent_error: float | None
@@ -42,7 +42,7 @@ class ModelError:
     ratio: float | None
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class ModelDocument:
     """Every number is finite. None means that the window cannot say yet."""
 

@@ -20,7 +20,7 @@ class Error:
     error: str
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Weights(ModelDocument):
     """The model document. `diagnosis` says why nothing is learned, if events arrive in vain."""
 
