@@ -250,3 +250,15 @@ def test_a_wide_model_that_spaces_out_its_steps_stays_near_the_optimum():
     )
     assert document.loss < 1.01 * document.optimal_loss
     assert np.abs(results.predictions - y)[3000:].mean() < 0.45
+
+
+def test_a_wide_model_that_spaces_out_its_steps_predicts_as_the_exact_fit_does():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2500, 400)) @ (np.eye(400) + 0.1 * rng.normal(size=(400, 400)))
+    y = x @ rng.normal(size=400) + rng.normal(size=2500)
+    results, document = learned(x, y, window=1500)
+    exact = least_squares(x[-1500:], y[-1500:])
+    np.testing.assert_allclose(coefficients(document.optimal), exact, atol=1e-6)
+    assert document.loss < 1.02 * document.optimal_loss
+    # Least squares on 1,500 rows of 400 features misses by 0.93 on average.
+    assert np.abs(results.predictions - y)[1500:].mean() < 1.0

@@ -43,7 +43,7 @@ def descend(fit: Fit, solver: Solver) -> None:
     steps = max(objective.iterations, PENALISED_STEPS if objective.l1 or objective.l2 else 1)
     # A refresh costs as much as one update of the sums for each column, and a step as three.
     excess = max(objective.columns - WIDE, 0) if steps == 1 else 0
-    patient = state.since_refresh < excess
+    patient = state.since_refresh < 2 * excess
     if not excess or (state.stale and not patient) or state.since_refresh % (1 + excess // 64) == 0:
         settle(fit, solver, steps, patient)
 
