@@ -15,6 +15,7 @@ SLOW = re.compile(
     r"|survive_three_workers_and_back_with_kills\[kafka-python\]"
     r"|with_the_documented_acls\[kafka-python-keys\]"
     r"|test_a_commit_caught_by_a_restart_of_the_broker"
+    r"|test_a_frozen_coordinator_that_then_dies"
     r"|test_a_standby_takes_over_all_three_partitions"
     r"|test_on_real_kafka_it_takes_the_model_flags"
 )

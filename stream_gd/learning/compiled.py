@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, cast
 
@@ -64,9 +65,15 @@ def new_record(record: type, **values: Any) -> Any:
 
 def _sources(module: str, found: dict[str, str]) -> dict[str, str]:
     """A module's text, and that of each module of this package that it takes names from."""
-    path = Path(__file__).parents[2].joinpath(*module.split(".")).with_suffix(".py")
-    found[module] = path.read_text("utf-8")
-    for name in re.findall(r"^from (stream_gd\.learning\S+) import", found[module], re.MULTILINE):
+    found[module], imported = _read(module)
+    for name in imported:
         if name not in found:
             _sources(name, found)
     return found
+
+
+@cache
+def _read(module: str) -> tuple[str, list[str]]:
+    path = Path(__file__).parents[2].joinpath(*module.split(".")).with_suffix(".py")
+    text = path.read_text("utf-8")
+    return text, re.findall(r"^from (stream_gd\.learning\S+) import", text, re.MULTILINE)
