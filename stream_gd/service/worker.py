@@ -36,8 +36,8 @@ _RESTORING = "restoring the state"
 _STANDING_BY = "standing by: other workers have every partition"
 _RETRY_SECONDS = 0.5
 _SURVEY_SECONDS = 2.0
-_PUBLISHING_SHARE = 1 / 20
-"""Of the time in a backlog, at the most. With many keys, the copy for HTTP then trails commits."""
+_REST_PER_COPY, _LONGEST_REST = 20, 2.0
+"""In a backlog, copying models for HTTP waits so many times what it took, up to these seconds."""
 
 
 class Worker:
@@ -203,7 +203,8 @@ class Worker:
             models = replace(models, views=shown.models.views)
         elif shards.cursors:
             models = replace(models, views=self._learners.publish())
-            self._publishing_due = started + (self._job.clock() - started) / _PUBLISHING_SHARE
+            now = self._job.clock()
+            self._publishing_due = now + min(_REST_PER_COPY * (now - started), _LONGEST_REST)
             counts += Totals(split_keys=self._splits.count(models.views))
         self._diagnosis.observe(work, models)
         if self._baseline:
