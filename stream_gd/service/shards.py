@@ -207,7 +207,9 @@ class Shards:
         self.committing_since = None
         seconds = job.clock() - started
         self._counts += replace(work.totals(), commits=1, commit_seconds=seconds)
-        self._hurrying = bool(work.batches) and self.intake.behind and seconds < _COMMIT_SECONDS
+        # A large snapshot could outlast a transaction that was already open.
+        quick = seconds < _COMMIT_SECONDS and self._learners.saving_seconds < _BACKLOG_SECONDS
+        self._hurrying = bool(work.batches) and self.intake.behind and quick
         if seconds > 2 * _COMMIT_SECONDS:
             self._room = max(_SMALLEST_ROOM, self._room // 2)
         elif seconds < _COMMIT_SECONDS and work.size >= self._room:

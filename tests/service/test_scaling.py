@@ -117,22 +117,24 @@ def test_costly_copies_for_http_wait_in_a_backlog_and_nothing_is_missed(monkeypa
 
 
 def test_however_costly_the_copy_for_http_is_it_waits_only_two_seconds(monkeypatch):
-    rig, publish, process = by_key(1), Learner.publish, Learner.process
-    worker = rig.start()
+    rig, times = by_key(1), {"publish": [], "process": []}
+    rig.start()
     rig.run(1)
 
-    def taking(seconds, method):
-        return lambda *given: (rig.kafka.advance(seconds), method(*given))[1]
+    def slow_down(name, method):
+        def slowly(*given):
+            times[name].append(rig.kafka.now)
+            rig.kafka.advance(0.5)
+            return method(*given)
 
-    monkeypatch.setattr(Learner, "publish", taking(0.5, publish))
-    monkeypatch.setattr(Learner, "process", taking(0.25, process))
-    monkeypatch.setattr(intake, "LONGEST_RUN", 64)
-    rig.send_json([EVENT] * 64 * 30, INPUT, b"a")
-    unshown = []
-    while not rig.drained():
-        worker.step()
-        unshown.append(worker.status().totals.tally.answered - rig.documents()["a"].samples_seen)
-    assert 0 < max(unshown) <= 64 * 2 / 0.25
+        monkeypatch.setattr(Learner, name, slowly)
+
+    for name in times:
+        slow_down(name, getattr(Learner, name))
+    rig.send_json([EVENT] * 200, INPUT, b"a")
+    rig.drain()
+    assert len(times["process"]) > 20
+    assert 2 < np.diff(times["publish"]).max() < 4
 
 
 def test_labels_are_joined_partition_by_partition():

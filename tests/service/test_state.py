@@ -9,11 +9,12 @@ import pytest
 from stream_gd.broker.interface import Partition
 from stream_gd.errors import LimitError, SettingError, StreamGdError
 from stream_gd.learning.learner import Learner
+from stream_gd.service import intake, shards
 from stream_gd.service.state import journal
 from tests.service.make_fixtures import SENT_LATER
 from tests.service.rig import INPUT, STATE, Rig, model_of
 from tests.service.verifier import Stream, as_events, check_once
-from tests.support.memory_broker import MemoryReader
+from tests.support.memory_broker import MemoryKafka, MemoryReader
 
 STORED = Path(__file__).parent / "fixtures"
 FIXTURES = sorted(STORED.glob("format-*.json"))
@@ -319,4 +320,30 @@ def test_a_change_that_would_lose_state_is_refused_and_can_be_put_back(model, ch
         restart(rig, model_of(**model | change))
     restart(rig)
     feed(rig, stream, 1)
+    rig.check(stream)
+
+
+def test_a_snapshot_slower_than_a_transaction_aborts_nothing_in_a_backlog(monkeypatch):
+    rig, stream, save, saves = (
+        Rig(kafka=MemoryKafka(session_timeout=60)),
+        Stream(),
+        Learner.save,
+        [],
+    )
+
+    def slowly(learner):
+        saves.append(rig.kafka.advance(12))
+        return save(learner)
+
+    monkeypatch.setattr(Learner, "save", slowly)
+    monkeypatch.setattr(journal, "_SAVED_BYTES_PER_SECOND", 1000)
+    monkeypatch.setattr(shards, "_SMALLEST_ROOM", 10_000)
+    monkeypatch.setattr(shards, "_LARGEST_ROOM", 10_000)
+    monkeypatch.setattr(intake, "LONGEST_RUN", 64)
+    rig.send(stream.take(3000))
+    worker = rig.start()
+    rig.drain()
+    assert len(saves) > 1
+    assert worker.status().totals.aborts == 0
+    monkeypatch.undo()
     rig.check(stream)

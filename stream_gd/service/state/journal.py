@@ -94,6 +94,11 @@ class Journal:
         """Whether the entries that were taken so far are enough to restore from."""
         return bool(self._extent)
 
+    @property
+    def saving_seconds(self) -> float:
+        """For a snapshot, on a slow machine."""
+        return self.learner.saved_size() / _SAVED_BYTES_PER_SECOND
+
     def configure(self, settings: ModelSettings) -> None:
         self.learner = self.learner.reconfigured(settings)
         self._unwritten.append(settings)
@@ -141,9 +146,9 @@ class Journal:
 
     def _snapshot_is_due(self, added: int) -> bool:
         """Once the journal is larger than the state, or slower to replay than that is to save."""
-        size = self.learner.saved_size()
-        slow = self._replay_seconds > max(REPLAY_SECONDS, size / _SAVED_BYTES_PER_SECOND)
-        return self._draft is None and (slow or self._journal_bytes + added > size)
+        slow = self._replay_seconds > max(REPLAY_SECONDS, self.saving_seconds)
+        large = self._journal_bytes + added > self.learner.saved_size()
+        return self._draft is None and (slow or large)
 
     def _write_draft(self, draft: _Draft, allowance: int) -> Entries:
         chunks = _chunks("snapshot", self._extent.chunks_written, draft.rest[:allowance])

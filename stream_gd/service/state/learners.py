@@ -21,6 +21,10 @@ class Learners(Protocol):
     def staleness(self) -> float | None:
         """Seconds since it last had everything that other workers contribute, if they do."""
 
+    @property
+    def saving_seconds(self) -> float:
+        """How long the next `take_entries` may take, for all shards together."""
+
     def restore(self, shard: int) -> Task[Head | None]:
         """Take up a shard as last committed.
 
@@ -82,6 +86,10 @@ class Journals:
         self._views: dict[int, View] = {}
         self._changed: set[int] = set()
 
+    @property
+    def saving_seconds(self) -> float:
+        return sum(journal.saving_seconds for journal in self._journals.values())
+
     def restore(self, shard: int) -> Task[Head | None]:
         job, partition = self._job, self._job.state_partition(shard)
         with closing((yield from Tail.at_end(job.broker, job.service.name, partition))) as tail:
@@ -131,6 +139,7 @@ class Unsaved:
     """`--state none`: one learner that lasts as long as the process."""
 
     staleness: float | None = None
+    saving_seconds = 0.0
 
     def __init__(self, job: Job) -> None:
         self._learner, self._loaded = Learner(job.model), False

@@ -29,6 +29,8 @@ def check_slices(job: Job, head: Head) -> None:
 
 
 class Pool:
+    saving_seconds = 0.0
+
     def __init__(self, job: Job) -> None:
         self._job = job
         self._learner = PooledLearner(job.model)
