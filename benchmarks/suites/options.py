@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
 
 from benchmarks.cluster import Cluster, Rate, as_json, real_kafka
 from benchmarks.data import names
 from benchmarks.scenarios import OPTIONS, flags, frame, with_late_labels
+from benchmarks.suites.service import filled
 from benchmarks.tables import table
 from tests.support.registry import LocalRegistry, avro_record, avro_writer
 
@@ -42,15 +44,18 @@ def scaled_rates(cluster: Cluster) -> Iterator[tuple[str, Rate]]:
             yield f"`--scale {scale}`, {workers} worker{'s' * (workers > 1)}", rate
 
 
+def all_rates(cluster: Cluster) -> Iterator[tuple[str, Rate]]:
+    for title, options in (OPTIONS | {"a scores topic": {"scores_topic": "scores"}}).items():
+        yield title, option_rate(cluster, options)
+    yield "Avro in", avro_rate(cluster)
+    yield from scaled_rates(cluster)
+
+
 def run() -> Iterator[str]:
     with real_kafka() as cluster:
-        option_rate(cluster, {})  # warms the broker's JIT up
-        rates = {title: option_rate(cluster, options) for title, options in OPTIONS.items()}
-        rates["a scores topic"] = option_rate(cluster, {"scores_topic": "scores"})
-        rates["Avro in"] = avro_rate(cluster)
-        rates |= scaled_rates(cluster)
-    yield table(
-        "The service by option, baseline off",
-        ["Option", "Events/s", "CPU µs", "Rate against plain"],
-        ([title, *rate, rate.events / rates["plain"].events] for title, rate in rates.items()),
-    )
+        plain = partial(cluster.our_rate, filled(cluster, MILLIONS), *flags(), "--no-baseline")
+        plain()  # warms the broker's JIT up
+        # The machine's speed drifts, so each option is held against a plain run right after it.
+        rows = [[title, *rate, rate.events / plain().events] for title, rate in all_rates(cluster)]
+    header = ["Option", "Events/s", "CPU µs", "Rate against plain"]
+    yield table("The service by option, baseline off", header, rows)
