@@ -69,7 +69,7 @@ def test_a_terminal_gets_the_screen_and_its_cursor_back_after_ctrl_c():
 
 
 def test_on_real_kafka_it_takes_the_model_flags_and_leaves_no_topics(bootstrap):
-    flags = ["--duration", "1", "--key", "site", "--features", "x1", "--lags", "1", "--no-baseline"]
+    flags = ["--duration", "5", "--key", "site", "--features", "x1", "--lags", "1", "--no-baseline"]
     admin = AdminClient({"bootstrap.servers": bootstrap})
 
     def topics():
