@@ -65,6 +65,8 @@ class Projection:
 
         None if a row needs a closer look: it has a schema, no number, or something else for one.
         """
+        if not self._numbers:
+            return None
         others = range(self._numbers, len(self.names))
         cells, *copies = tee(map(msgspec.structs.astuple, rows), 1 + len(others))
         parts = [starmap(self._pack, cells), *map(map, map(itemgetter, others), copies)]
