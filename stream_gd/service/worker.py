@@ -199,7 +199,8 @@ class Worker:
         if self._job.service.scale == "keys" and len(shards.cursors) > 1:
             self._splits.note(work)
         can_wait = shards.intake.behind and shown.models.views.keys() == shards.cursors.keys()
-        if can_wait and started < self._publishing_due:
+        # A pool's publishing is also when it takes in the other workers' sums.
+        if can_wait and started < self._publishing_due and self._job.service.scale != "pooled":
             models = replace(models, views=shown.models.views)
         elif shards.cursors:
             models = replace(models, views=self._learners.publish())
