@@ -143,6 +143,7 @@ def on_quix(bootstrap: str, topic: str, group: str) -> None:
         consumer_extra_config=FETCHING,
         producer_extra_config=SENDING,
         loglevel="ERROR",
+        state_dir=tempfile.mkdtemp(),
     )
     app.dataframe(app.topic(topic)).apply(answer).to_topic(app.topic(f"{group}-out"))
     app.run()

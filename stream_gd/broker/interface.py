@@ -99,7 +99,7 @@ class OffsetOutOfRange(BrokerError):
 
 
 class Records(Protocol):
-    """Consecutive records of one partition, at least one. A column is built when first used."""
+    """Consecutive records of one partition, at least one."""
 
     @property
     def partition(self) -> Partition: ...

@@ -12,7 +12,7 @@ from stream_gd.formats.decode.json_events import too_many_rows
 from stream_gd.formats.decode.tables import column_names, find_array, to_column
 from stream_gd.formats.encode.arrow import to_table, write_ipc
 from stream_gd.formats.encode.prediction import OutputColumns
-from stream_gd.formats.encode.replies import Outgoing
+from stream_gd.formats.encode.replies import Outgoing, Packs, packed
 from stream_gd.formats.rules.deletes import delete_fields
 from stream_gd.formats.rules.values import Unreadable
 
@@ -59,7 +59,7 @@ class ArrowTable(MessageBatch):
 
     def _write(
         self, columns: OutputColumns, answered: NDArray[np.bool_], start: int
-    ) -> tuple[Outgoing, list[int]]:
+    ) -> tuple[Packs, list[int]]:
         table, sent = to_table(columns, answered), Outgoing()
         unfit = self._origin.replier.answer_rows(
             sent,
@@ -68,4 +68,4 @@ class ArrowTable(MessageBatch):
             len(table),
             lambda part: write_ipc(table[part]),
         )
-        return sent, (start + np.flatnonzero(answered)[unfit]).tolist() if unfit else []
+        return packed(sent), (start + np.flatnonzero(answered)[unfit]).tolist() if unfit else []

@@ -16,7 +16,15 @@ from stream_gd.config.model import ModelSettings
 from stream_gd.config.service import ServiceSettings
 from stream_gd.formats.encode.json_objects import encode_json, to_structs
 from stream_gd.formats.encode.prediction import OutputColumns, Place, output_columns
-from stream_gd.formats.encode.replies import Outgoing, Records, Replier, Replies, pick
+from stream_gd.formats.encode.replies import (
+    Outgoing,
+    Packs,
+    Records,
+    Replier,
+    Replies,
+    packed,
+    pick,
+)
 from stream_gd.formats.encode.scores import encode_scores
 from stream_gd.formats.rules.events import read_events, read_labels
 from stream_gd.formats.rules.fields import ColumnSource, FieldReader
@@ -89,7 +97,7 @@ class MessageBatch(ABC):
         rejections |= dict.fromkeys(unfit, self._origin.replier.too_large)
         return Replies(predictions, self._dead_letters(rejections), rejections)
 
-    def scores(self, results: Results, start: int = 0) -> Outgoing:
+    def scores(self, results: Results, start: int = 0) -> Packs:
         """For `--scores-topic`, of the same events that `answer` is given the results of."""
         rows = slice(start, start + len(results.answered))
         return encode_scores(self.events[rows], results, _rows_of(self._own_columns[0], rows))
@@ -117,7 +125,7 @@ class MessageBatch(ABC):
     @abstractmethod
     def _write(
         self, columns: OutputColumns, answered: NDArray[np.bool_], start: int
-    ) -> tuple[Outgoing, list[int]]:
+    ) -> tuple[Packs, list[int]]:
         """The predictions, and the rows whose prediction is too large to send."""
 
     def _add_record_fields(self, events: Events) -> Events:
@@ -132,7 +140,7 @@ class MessageBatch(ABC):
                 rejections = dict.fromkeys(overlong, _LONG_KEY) | events.rejections
                 events = replace(events, rejections=rejections)
         if not settings.time:
-            stamps = np.array(pick(records.timestamps, self._messages), np.int64)
+            stamps = np.fromiter(pick(records.timestamps, self._messages), np.int64)
             times = np.where(stamps < 0, np.nan, stamps / 1000)
             if self._sizes is not None:
                 times = np.repeat(times, self._sizes)
@@ -147,7 +155,7 @@ class MessageBatch(ABC):
         rows = np.concatenate(list(map(np.arange, self._sizes)))
         return {"offset": np.repeat(offsets, self._sizes), "row": rows}
 
-    def _dead_letters(self, rejections: Rejections) -> Outgoing:
+    def _dead_letters(self, rejections: Rejections) -> Packs:
         letters = Outgoing()
         send = partial(self._origin.replier.reject, letters, self._origin.records)
         if self._sizes is None:
@@ -161,7 +169,7 @@ class MessageBatch(ABC):
                 by_message[owner][row - int(starts[owner])] = rejection
             for owner in sorted(by_message):
                 send(self._messages[owner], by_message[owner])
-        return letters
+        return packed(letters)
 
 
 class SingleEvents(MessageBatch):
@@ -180,10 +188,10 @@ class SingleEvents(MessageBatch):
 
     def _write(
         self, columns: OutputColumns, answered: NDArray[np.bool_], start: int
-    ) -> tuple[Outgoing, list[int]]:
-        values = list(map(self._encode, to_structs(columns, answered)))
+    ) -> tuple[Packs, list[int]]:
+        values = map(self._encode, to_structs(columns, answered))
         messages: Sequence[int] = self._messages[start : start + len(answered)]
-        if len(values) < len(messages):
+        if not answered.all():
             messages = list(compress(messages, answered.tolist()))
         sent, unfit = self._origin.replier.answer_each(self._origin.records, messages, values)
         return sent, [message - self._messages.start for message in unfit]
@@ -194,7 +202,7 @@ class JsonArrays(MessageBatch):
 
     def _write(
         self, columns: OutputColumns, answered: NDArray[np.bool_], start: int
-    ) -> tuple[Outgoing, list[int]]:
+    ) -> tuple[Packs, list[int]]:
         assert self._sizes is not None
         structs = list(to_structs(columns, answered))
         rows = start + np.flatnonzero(answered)
@@ -206,7 +214,7 @@ class JsonArrays(MessageBatch):
                 sent, self._origin.records, message, stop - first, encode
             )
             unfit += [int(rows[first + position]) for position in left]
-        return sent, unfit
+        return packed(sent), unfit
 
 
 def _rows_of(columns: OutputColumns, rows: slice) -> OutputColumns:

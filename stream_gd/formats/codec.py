@@ -97,9 +97,9 @@ class Codec:
     def _read_usual(self, records: Records) -> ColumnSource | None:
         """All at once, if no message needs `_read_odd`."""
         if self._registry and longest(records.values) <= self._max_size:
-            events = self._registry.read_all(records.partition[0], records.values)
-            if events is not None:
-                return self._json.projection.columns_of_records(events)
+            topic, projection = records.partition[0], self._json.projection
+            if columns := self._registry.read_all(topic, records.values, projection):
+                return columns
         return self._json.read_usual(records.values, self._max_size)
 
     def _read_odd(self, records: Records, message: int, rows: list[Any]) -> int:

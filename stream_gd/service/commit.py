@@ -17,7 +17,7 @@ from stream_gd.broker.interface import (
     Producer,
     Unavailable,
 )
-from stream_gd.formats.encode.replies import Outgoing
+from stream_gd.formats.encode.replies import Packs, unpacked
 from stream_gd.learning.events import Events, Rejection
 from stream_gd.learning.results import Results, Tally
 from stream_gd.service.job import Job
@@ -35,7 +35,7 @@ class Processed(NamedTuple):
     shard: int
     events: Events
     results: Results
-    replies: Mapping[str, Outgoing]
+    replies: Mapping[str, Packs]
     """By topic."""
     rejections: Mapping[int, Rejection]
 
@@ -54,8 +54,7 @@ class Work:
     def add(self, batch: Processed) -> None:
         self.batches.append(batch)
         self.size += batch.events.values.nbytes + batch.events.labels.nbytes
-        for outgoing in batch.replies.values():
-            self.size += sum(map(len, filter(None, outgoing.values)))
+        self.size += sum(len(pack) for packs in batch.replies.values() for pack in packs)
 
     def totals(self) -> Totals:
         tally = sum((batch.results.tally for batch in self.batches), Tally())
@@ -146,7 +145,7 @@ class AtLeastOnce:
 
 def _send_replies(producer: Producer, work: Work) -> None:
     for batch in work.batches[work.sent :]:
-        for topic, out in batch.replies.items():
-            if out:
+        for topic, packs in batch.replies.items():
+            for out in unpacked(packs):
                 producer.send(topic, out.values, out.keys, headers=out.headers)
     work.sent = len(work.batches)

@@ -20,10 +20,11 @@ from stream_gd.service.job import Job
 
 log = logging.getLogger(__name__)
 
-LONGEST_RUN = 4000
-"""Messages. Decoding or sending that many holds the GIL for about two milliseconds."""
+LONGEST_RUN = 16_000
+"""Messages. Each run has a fixed cost of about a millisecond."""
 
 _RUN_SECONDS = 0.05
+_USUAL_BYTES = 256  # that a message adds to a commit
 _HELD_RECORDS = 100_000
 _HELD_BYTES = 32 * 2**20
 _SLACK = 20
@@ -131,12 +132,16 @@ class Intake:
         whole = stop - start == len(records)
         return source.shard, records if whole else Part(records, slice(start, stop))
 
-    def done(self, records: Records, seconds: float) -> None:
-        """Runs shrink when they are slow, as with wide models or messages of many events."""
+    def done(self, records: Records, seconds: float, room: int) -> None:
+        """Runs shrink when they are slow, as with wide models or messages of many events.
+
+        They also keep within `room`, the bytes that a commit can take.
+        """
         if seconds > _RUN_SECONDS:
             self._limit = max(1, len(records) // 2)
         elif seconds < _RUN_SECONDS / 2 and len(records) >= self._limit:
-            self._limit = min(LONGEST_RUN, 2 * self._limit)
+            self._limit *= 2
+        self._limit = min(self._limit, LONGEST_RUN, room // _USUAL_BYTES)
         source = self._sources[records.partition]
         source.taken += len(records)
         source.processed += len(records)

@@ -192,7 +192,7 @@ class Shards:
         run.seconds += self._job.clock() - started
         if run.cursor.offset >= run.records.next_offset:
             self._run = None
-            self.intake.done(run.records, run.seconds)
+            self.intake.done(run.records, run.seconds, self._room)
 
     def _commit(self, work: Work) -> None:
         job, started = self._job, self._job.clock()

@@ -4,7 +4,7 @@ import sys
 from contextlib import closing
 
 import pytest
-from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
+from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 
 from stream_gd.broker.clients import connect
 from stream_gd.broker.interface import Committed, Partition, Refused
@@ -47,6 +47,42 @@ def test_more_than_the_queue_holds_is_sent_once_and_in_order(bootstrap, unique):
         reader.assign({partition: 0})
         assert read(reader, {partition: 1000}, "headers") == [[("n", v)] for v in values]
         assert broker.end_offsets([partition]) == {partition: 1000}
+
+
+def test_a_header_name_that_is_not_text_costs_only_that_records_headers(bootstrap, unique):
+    class NotText(str):
+        def encode(self, *_):
+            return b"\xff"
+
+    partition = Partition(unique(), 0)
+    with (
+        closing(connect(KafkaSettings(bootstrap=bootstrap))) as broker,
+        closing(KafkaProducer(bootstrap_servers=bootstrap)) as producer,
+        closing(broker.reader()) as reader,
+    ):
+        broker.create_topic(partition.topic, 1, {})
+        for name in ("a", NotText("b"), "c"):
+            producer.send(partition.topic, b"", headers=[(name, b"1")])
+        producer.flush()
+        reader.assign({partition: 0})
+        assert read(reader, {partition: 3}, "headers") == [[("a", b"1")], None, [("c", b"1")]]
+
+
+def test_a_long_poll_keeps_the_offsets_around_markers(bootstrap, unique):
+    partition = Partition(unique(), 0)
+    with (
+        closing(connect(KafkaSettings(bootstrap=bootstrap))) as broker,
+        closing(broker.transactional_producer(unique(), 30)) as producer,
+        closing(broker.reader()) as reader,
+    ):
+        broker.create_topic(partition.topic, 1, {})
+        for _ in range(2):
+            producer.begin()
+            producer.send(partition.topic, [b""] * 1100)
+            producer.commit()
+        reader.assign({partition: 0})
+        (records,) = reader.poll(30, limit=2200)
+        assert list(records.offsets) == [*range(1100), *range(1101, 2201)]
 
 
 def test_a_log_compacted_after_a_crash_can_still_be_read(bootstrap, unique):

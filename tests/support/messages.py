@@ -12,6 +12,7 @@ from stream_gd.config.service import ServiceSettings
 from stream_gd.formats.codec import Codec
 from stream_gd.formats.decode.json_events import JsonReader
 from stream_gd.formats.decode.tables import table_fields
+from stream_gd.formats.encode.replies import unpacked
 from stream_gd.formats.rules.events import read_events
 from stream_gd.learning.learner import Learner
 
@@ -117,11 +118,13 @@ class Pipeline:
         return [optimal.intercept, *optimal.weights.values()]
 
 
-def _messages(outgoing):
-    headers = outgoing.headers or [None] * len(outgoing)
+def _messages(packs):
     return [
         Message(value, key, list(own or ()))
-        for value, key, own in zip(outgoing.values, outgoing.keys, headers, strict=True)
+        for out in unpacked(packs)
+        for value, key, own in zip(
+            out.values, out.keys, out.headers or [()] * len(out), strict=True
+        )
     ]
 
 

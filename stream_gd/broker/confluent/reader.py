@@ -1,8 +1,8 @@
 """Reading. Whatever is done once per message is left to `map`, which loops in C."""
 
 import logging
+import time
 from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property
 from itertools import filterfalse, groupby, product
 from operator import itemgetter
 from typing import Any
@@ -18,36 +18,37 @@ log = logging.getLogger(__name__)
 # The stubs make every field optional, because a `Message` can also be built by hand.
 Message: Any = confluent_kafka.Message
 
+_AT_ONCE = 500
+"""Messages that are taken apart and freed together, while they are in the processor's cache."""
+
 
 class ConfluentRecords:
-    def __init__(self, partition: Partition, messages: list[Any]) -> None:
-        self.partition = partition
-        self.next_offset: int = messages[-1].offset() + 1
-        self._messages = messages
+    def __init__(self, partition: Partition) -> None:
+        self.partition, self.next_offset = partition, 0
+        self.values: list[bytes | None] = []
+        self.keys: list[bytes | None] = []
+        self.offsets: Sequence[int] = range(0)
+        self.timestamps: list[int] = []
+        self.headers: list[Headers | None] = []
 
     def __len__(self) -> int:
-        return len(self._messages)
+        return len(self.values)
 
-    @cached_property
-    def values(self) -> list[bytes | None]:
-        return list(map(Message.value, self._messages))
-
-    @cached_property
-    def keys(self) -> list[bytes | None]:
-        return list(map(Message.key, self._messages))
-
-    @cached_property
-    def offsets(self) -> Sequence[int]:
-        span = range(self._messages[0].offset(), self.next_offset)
-        return span if len(span) == len(self) else list(map(Message.offset, self._messages))
-
-    @cached_property
-    def timestamps(self) -> list[int]:
-        return list(map(itemgetter(1), map(Message.timestamp, self._messages)))
-
-    @cached_property
-    def headers(self) -> list[Headers | None]:
-        return list(map(Message.headers, self._messages))
+    def extend(self, messages: list[Any]) -> None:
+        first = self.offsets[0] if self.offsets else messages[0].offset()
+        self.next_offset = messages[-1].offset() + 1
+        self.values += map(Message.value, messages)
+        self.keys += map(Message.key, messages)
+        self.timestamps += map(itemgetter(1), map(Message.timestamp, messages))
+        headers = map(Message.headers, messages)
+        while len(self.headers) < len(self.values):
+            try:
+                self.headers += headers  # keeps what came before an error, and resumes after it
+            except (SystemError, UnicodeDecodeError):  # a name is not UTF-8, which Kafka lets by
+                self.headers.append(None)
+        span = range(first, self.next_offset)
+        has_gaps = len(span) > len(self)
+        self.offsets = [*self.offsets, *map(Message.offset, messages)] if has_gaps else span
 
 
 class ConfluentReader:
@@ -97,19 +98,15 @@ class ConfluentReader:
 
     def poll(self, timeout: float, limit: int = 10_000) -> list[ConfluentRecords]:
         self._raise_problem()
-        with self._connection.trying("read"):
-            messages = self._consumer.consume(limit, timeout)
-        # A `Message` with an empty value is false, so only its error is ever tested.
-        notices = list(filter(Message.error, messages))
-        if notices:
-            messages = list(filterfalse(Message.error, messages))
-        batches = [ConfluentRecords(*each) for each in self._by_partition(messages).items()]
-        self._positions.update((batch.partition, batch.next_offset) for batch in batches)
-        for notice in notices:
-            self._heed(Partition(notice.topic(), notice.partition()), notice)
+        batches: dict[Partition, ConfluentRecords] = {}
+        deadline = time.monotonic() + timeout
+        for taken in range(0, limit, _AT_ONCE):
+            wait = max(0.0, deadline - time.monotonic())
+            if self._take(batches, min(_AT_ONCE, limit - taken), wait) < _AT_ONCE or self._problems:
+                break
         if not batches:
             self._raise_problem()
-        return batches
+        return list(batches.values())
 
     def position(self, partition: Partition) -> int:
         return self._positions[partition]
@@ -122,6 +119,20 @@ class ConfluentReader:
 
     def close(self) -> None:
         self._consumer.close()
+
+    def _take(self, batches: dict[Partition, ConfluentRecords], most: int, timeout: float) -> int:
+        with self._connection.trying("read"):
+            taken = messages = self._consumer.consume(most, timeout)
+        # A `Message` with an empty value is false, so only its error is ever tested.
+        if notices := list(filter(Message.error, taken)):
+            messages = list(filterfalse(Message.error, taken))
+        for partition, own in self._by_partition(messages).items():
+            batch = batches.setdefault(partition, ConfluentRecords(partition))
+            batch.extend(own)
+            self._positions[partition] = batch.next_offset
+        for notice in notices:
+            self._heed(Partition(notice.topic(), notice.partition()), notice)
+        return len(taken)
 
     def _by_partition(self, messages: list[Any]) -> dict[Partition, list[Any]]:
         if messages and len(self._positions) == 1:

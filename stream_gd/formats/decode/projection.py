@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Collection, Iterable, Mapping
 from functools import partial
-from itertools import chain, repeat, starmap, tee
+from itertools import chain, islice, repeat, starmap
 from math import nan
 from operator import itemgetter
 from typing import Any
@@ -15,6 +15,8 @@ from stream_gd.config.expressions import Role
 from stream_gd.config.messages import NEEDS_ESCAPES
 from stream_gd.formats.rules.fields import ColumnSource
 from stream_gd.formats.rules.values import splits
+
+_PACKED_AT_ONCE = 500
 
 
 class Projection:
@@ -61,24 +63,36 @@ class Projection:
         return self._source(list(map(dict.get, records, repeat(name))) for name in self.names)
 
     def packed_columns(self, rows: Iterable[Any]) -> ColumnSource | None:
-        """`columns`, with each row let go as it comes, so that all stays in the processor's cache.
+        """`columns`, with rows let go a few at a time, so that all stays in the processor's cache.
 
         None if a row needs a closer look: it has a schema, no number, or something else for one.
         """
         if not self._numbers:
             return None
-        others = range(self._numbers, len(self.names))
-        cells, *copies = tee(map(msgspec.structs.astuple, rows), 1 + len(others))
-        parts = [starmap(self._pack, cells), *map(map, map(itemgetter, others), copies)]
-        try:
-            kept = list(chain.from_iterable(zip(*parts, strict=True)) if others else parts[0])
-        except struct.error:
-            return None
-        table = np.frombuffer(b"".join(kept[:: len(parts)]), self._packed)
+        rows, packed = map(msgspec.structs.astuple, rows), bytearray()
+        others: list[list[Any]] = [[] for _ in self.names[self._numbers :]]
+        while cells := list(islice(rows, _PACKED_AT_ONCE)):
+            try:
+                packed += self._pack_all(cells)
+            except struct.error:
+                return None
+            for position, column in enumerate(others, self._numbers):
+                column += map(itemgetter(position), cells)
+        table = np.frombuffer(packed, self._packed)
         numbers = table["numbers"].T.copy()
         if np.isnan(numbers).all(0).any() or (self.may_be_envelope and table["flags"][:, -1].any()):
             return None
-        return self._source([*numbers, *(kept[at :: len(parts)] for at in range(1, len(parts)))])
+        return self._source([*numbers, *others])
+
+    def _pack_all(self, rows: list[tuple[Any, ...]]) -> bytes:
+        done: list[bytes] = []
+        packing = starmap(self._pack, rows)
+        while len(done) < len(rows):
+            try:
+                done.extend(packing)  # keeps what came before an error, and resumes after it
+            except struct.error:
+                done.append(self._pack(*[nan if v is None else v for v in rows[len(done)]]))
+        return b"".join(done)
 
     def _source(self, columns: Iterable[Any]) -> ColumnSource:
         return partial(_column, dict(zip(self.names, columns, strict=True)))

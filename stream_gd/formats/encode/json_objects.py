@@ -29,8 +29,9 @@ def _values(name: str, column: Any, count: int) -> Iterable[Any]:
     if isinstance(column, int | str):
         return repeat(column, count)
     if name == "status":
-        column = STATUS_NAMES[column]
-    values: Iterable[Any] = column.tolist() if isinstance(column, np.ndarray) else column
+        column = STATUS_NAMES[column].tolist()
+    # A view makes each number as it is needed, and so they all share one place in memory.
+    values: Iterable[Any] = column.data if isinstance(column, np.ndarray) else column
     return values
 
 

@@ -2,10 +2,13 @@
 
 import fnmatch
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import islice
 from typing import Any, Protocol
+
+import msgspec
 
 from stream_gd.config.messages import MessageSettings
 from stream_gd.formats.rules.values import Rejections
@@ -17,11 +20,12 @@ _HEADER_PREFIX = "stream-gd-"
 _HEADER_OVERHEAD = 10  # the two lengths that Kafka stores with each
 _LISTED_REASONS = 10
 _LISTED_ROWS = 500
+_PACKED_AT_ONCE = 500
 _REASON_BYTES = 2000
 
 
 class Records(Protocol):
-    """Consecutive records of one partition. A column is only touched if needed, but then often."""
+    """Consecutive records of one partition."""
 
     @property
     def partition(self) -> tuple[str, int]: ...
@@ -58,10 +62,24 @@ class Outgoing:
         self.keys.append(key)
 
 
+Packs = list[bytes]
+"""Messages as they wait for their commit. Holding an object for each would flush the cache."""
+
+_UNPACK = msgspec.msgpack.Decoder(Outgoing).decode
+
+
+def packed(outgoing: Outgoing) -> Packs:
+    return [msgspec.msgpack.encode(outgoing)] if outgoing else []
+
+
+def unpacked(packs: Packs) -> Iterator[Outgoing]:
+    return map(_UNPACK, packs)
+
+
 @dataclass(slots=True)
 class Replies:
-    predictions: Outgoing
-    dead_letters: Outgoing
+    predictions: Packs
+    dead_letters: Packs
     rejections: Rejections
     """By row of the batch's events."""
 
@@ -81,21 +99,26 @@ class Replier:
         )
 
     def answer_each(
-        self, records: Records, messages: Sequence[int], values: list[Any]
-    ) -> tuple[Outgoing, list[int]]:
+        self, records: Records, messages: Sequence[int], values: Iterator[bytes]
+    ) -> tuple[Packs, list[int]]:
         """A value for each of these messages, and the messages whose value did not fit."""
-        sent = Outgoing(values, pick(records.keys, messages))
-        largest = longest(values) + longest(sent.keys)
-        if self._passes and any(records.headers):
-            sent.headers = list(map(self._passed, pick(records.headers, messages)))
-            largest += max(map(_size, sent.headers), default=0)
-        if largest <= self._limit:
-            return sent, []
-        sent, unfit = Outgoing(), []
-        for message, value in zip(messages, values, strict=True):
-            if self.answer_rows(sent, records, message, 1, lambda _, value=value: value):
-                unfit.append(message)
-        return sent, unfit
+        packs, unfit = Packs(), list[int]()
+        for start in range(0, len(messages), _PACKED_AT_ONCE):
+            some = messages[start : start + _PACKED_AT_ONCE]
+            own: list[Any] = list(islice(values, len(some)))
+            sent, room = Outgoing(own, list(pick(records.keys, some))), self._limit
+            if self._passes and any(headers := pick(records.headers, some)):
+                sent.headers = list(map(self._passed, headers))
+                room -= max(map(_size, sent.headers))
+            pack = packed(sent)
+            if len(pack[0]) > room and longest(own) + longest(sent.keys) > room:
+                sent = Outgoing()
+                for message, value in zip(some, own, strict=True):
+                    if self.answer_rows(sent, records, message, 1, lambda _, value=value: value):
+                        unfit.append(message)
+                pack = packed(sent)
+            packs += pack
+        return packs, unfit
 
     def answer_rows(
         self,
@@ -160,9 +183,9 @@ class Replier:
         return [header for header in headers or () if self._passes(header[0])] or None
 
 
-def pick(column: Sequence[Any], positions: Sequence[int]) -> list[Any]:
+def pick(column: Sequence[Any], positions: Sequence[int]) -> Sequence[Any]:
     if isinstance(positions, range):
-        return list(column[positions.start : positions.stop])
+        return column[positions.start : positions.stop]
     return list(map(column.__getitem__, positions))
 
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from stream_gd.formats.encode.json_objects import encode_json, to_structs
 from stream_gd.formats.encode.prediction import OutputColumns
-from stream_gd.formats.encode.replies import Outgoing, pick
+from stream_gd.formats.encode.replies import Outgoing, Packs, packed, pick
 from stream_gd.learning.events import Events
 from stream_gd.learning.results import SURPRISING, Results
 
 
-def encode_scores(events: Events, results: Results, place: OutputColumns) -> Outgoing:
+def encode_scores(events: Events, results: Results, place: OutputColumns) -> Packs:
     """`place` says where each row was, and has its id as it was sent."""
     errors = results.labels - results.met
     scored = ~np.isnan(errors) | results.changes
@@ -34,4 +34,4 @@ def encode_scores(events: Events, results: Results, place: OutputColumns) -> Out
     structs = to_structs({name: each for name, each in columns.items() if each is not None}, scored)
     values: list[bytes | None] = list(map(encode_json, structs))
     own = [None] * len(values) if keys is None else pick(keys, np.flatnonzero(scored).tolist())
-    return Outgoing(values, [key and key.encode() for key in own])
+    return packed(Outgoing(values, [key and key.encode() for key in own]))

@@ -12,7 +12,9 @@ from confluent_kafka.schema_registry import Schema, SchemaRegistryClient, Schema
 
 from stream_gd.config.messages import MessageSettings
 from stream_gd.errors import SettingError, StreamGdError, needs_extra
+from stream_gd.formats.decode.projection import Projection
 from stream_gd.formats.registry import RegistryUnavailable
+from stream_gd.formats.rules.fields import ColumnSource
 from stream_gd.formats.rules.values import Unreadable
 
 Reader = Callable[[bytes], Any]
@@ -59,12 +61,14 @@ class Registry:
         reader = self._readers.get((topic, schema_id)) or self._fetch(topic, schema_id)
         return reader(framed[length:])
 
-    def read_all(self, topic: str, values: Sequence[Any]) -> list[dict[str, Any]] | None:
+    def read_all(
+        self, topic: str, values: Sequence[Any], projection: Projection
+    ) -> ColumnSource | None:
         """The usual poll, at once: sound Avro messages, all of one schema that is known by now."""
         starts = set() if None in values else set(map(itemgetter(slice(5)), values))
         reader = self._readers.get((topic, starts.pop())) if len(starts) == 1 else None
         read_all = getattr(reader, "read_all", None)
-        return read_all(map(itemgetter(slice(5, None)), values)) if read_all else None
+        return read_all(map(itemgetter(slice(5, None)), values), projection) if read_all else None
 
     def avro_writer(self, topic: str, passed: Collection[str]) -> Callable[[Any], bytes]:
         from stream_gd.formats.encode import avro
