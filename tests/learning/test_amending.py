@@ -95,6 +95,21 @@ def test_upserts_and_deletes_give_the_fit_of_the_table(window, seed):
     assert whole.answered.tolist() == (~deleted).tolist()
 
 
+@pytest.mark.parametrize("kind", ["tied", "rising", "one hot row"])
+def test_the_label_range_follows_upserts(kind):
+    rng, (x, y) = np.random.default_rng(0), gaussian(0, 900, 2)
+    ids, y = rng.integers(60, size=900), y.round().clip(0) if kind == "tied" else np.arange(900.0)
+    if kind == "one hot row":
+        y = np.where(ids < 30, y, -y % 7)
+        ids[ids < 30] = 0
+    learner, table = Learner(settings_for(id="id", upsert=True, outliers="keep")), {}
+    for row, name in enumerate(ids):
+        learner.process(Events(x[row : row + 1], y[row : row + 1], ids=[str(name)]))
+        table[name] = y[row]
+        state = learner._state.models.fits.models["states"][0]
+        assert (state.low, state.high) == (min(table.values()), max(table.values()))
+
+
 def test_a_table_can_be_emptied_and_an_update_can_move_a_row_to_another_key():
     x, y = gaussian(0, 40, 2)
     learner = Learner(settings_for(id="id", upsert=True, key="k"))

@@ -6,7 +6,7 @@ recent rows, marked by NaN, share one running range, and become older rows when 
 
 import math
 
-from stream_gd.learning.compiled import kernel, subroutine
+from stream_gd.learning.compiled import kernel, spliced, subroutine
 from stream_gd.learning.fit.records import ModelState, Rows
 
 
@@ -32,12 +32,7 @@ def narrow_label_range(state: ModelState, rows: Rows) -> None:
     """After rows have left the window."""
     first = rows.at[state.window.first]
     if math.isnan(first.low):
-        low, high, row = math.inf, -math.inf, state.window.last
-        while row:
-            here = rows.at[row]
-            low, high = min(low, rows.values[row, 0]), max(high, rows.values[row, 0])
-            here.low, here.high, row = low, high, here.previous
-        state.recent_low, state.recent_high = math.inf, -math.inf
+        _make_all_older(state, rows)
     state.low, state.high = min(first.low, state.recent_low), max(first.high, state.recent_high)
 
 
@@ -56,14 +51,39 @@ def exclude_label(state: ModelState, rows: Rows, row: int) -> None:
                 break
             here.low, here.high, row = low, high, here.previous
     elif not state.recent_low < label < state.recent_high:
-        state.recent_low, state.recent_high, row = math.inf, -math.inf, state.window.last
-        while row and math.isnan(rows.at[row].low):
-            state.recent_low = min(state.recent_low, rows.values[row, 0])
-            state.recent_high = max(state.recent_high, rows.values[row, 0])
-            row = rows.at[row].previous
+        _rescan_recent(state, rows, label)
     state.low, state.high, first = state.recent_low, state.recent_high, rows.at[state.window.first]
     if state.window.length and not math.isnan(first.low):
         state.low, state.high = min(first.low, state.low), max(first.high, state.high)
+
+
+@spliced
+def _rescan_recent(state: ModelState, rows: Rows, gone: float) -> None:
+    """Their range, without a label that was at one end of it."""
+    low, high, row, scanned = math.inf, -math.inf, state.window.last, 0
+    while row and math.isnan(rows.at[row].low):
+        label = rows.values[row, 0]
+        if label == gone:
+            return
+        low, high, row, scanned = (
+            min(low, label),
+            max(high, label),
+            rows.at[row].previous,
+            scanned + 1,
+        )
+    state.recent_low, state.recent_high = low, high
+    if scanned * scanned > state.window.length:  # or a rising label could cost a scan each time
+        _make_all_older(state, rows)
+
+
+@spliced
+def _make_all_older(state: ModelState, rows: Rows) -> None:
+    low, high, row = math.inf, -math.inf, state.window.last
+    while row:
+        here = rows.at[row]
+        low, high = min(low, rows.values[row, 0]), max(high, rows.values[row, 0])
+        here.low, here.high, row = low, high, here.previous
+    state.recent_low, state.recent_high = math.inf, -math.inf
 
 
 @kernel

@@ -122,7 +122,7 @@ def slide_by_time(model: Model, rows: Rows, row: int, expanded: Expanded) -> Non
             narrow_label_range(state, rows)
 
 
-@spliced
+@subroutine
 def _accumulate(model: Model, rows: Rows, row: int, expanded: Expanded) -> None:
     options, state, new, decay = model.options, model.state, rows.at[row], model.options.decay
     if options.half_life_seconds:

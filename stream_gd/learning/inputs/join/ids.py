@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 from stream_gd.learning.compiled import entry_point, kernel, subroutine
 from stream_gd.learning.events import Integers
 from stream_gd.learning.fit.records import Records
+from stream_gd.learning.intrinsics import prefetch
 
 NO_ENTRY = NO_KEY = 0
 BY_ID_AND_KEY, BY_ID = range(2)  # the second index has only the latest event with each id
+_ROWS_AHEAD = 4
 
 
 class Stage(IntEnum):
@@ -98,6 +100,16 @@ def find(ids: Ids, index: int, id_high: int, id_low: int, key: int) -> int:
             break
         entry = int(ids.chains[entry, index])
     return entry
+
+
+@kernel
+def fetch_ahead(ids: Ids, id_lows: Integers, keys: Integers, row: int) -> None:
+    """Start loading a later row's bucket, and the first entry in a nearer one's."""
+    near, far = row + _ROWS_AHEAD, row + 2 * _ROWS_AHEAD
+    if far < len(id_lows):
+        buckets = ids.buckets[BY_ID_AND_KEY]
+        prefetch(buckets, _bucket(ids, BY_ID_AND_KEY, id_lows[far], keys[far]))
+        prefetch(ids.entries, buckets[_bucket(ids, BY_ID_AND_KEY, id_lows[near], keys[near])])
 
 
 @kernel

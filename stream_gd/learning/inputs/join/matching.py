@@ -20,6 +20,7 @@ from stream_gd.learning.inputs.join.ids import (
     Stage,
     add_to_index,
     enqueue,
+    fetch_ahead,
     find,
     forget,
     move,
@@ -72,6 +73,7 @@ def plan(join: Join, messages: Messages, first_stamp: int, steps: Records) -> in
     join, messages, steps = borrowed((join, messages, steps))
     ids, count = join.ids, 0
     for row in range(len(messages.kinds)):
+        fetch_ahead(ids, messages.ids[:, 1], messages.keys[:, 0], row)
         kind, label, time = messages.kinds[row], messages.labels[row], messages.times[row]
         high, low, key = messages.ids[row, 0], messages.ids[row, 1], messages.keys[row, 0]
         # Labels do not move the clock, since their topic may be read ahead of the events'.
