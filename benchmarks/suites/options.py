@@ -24,12 +24,21 @@ def option_rate(cluster: Cluster, options: dict[str, str]) -> Rate:
     return rate
 
 
-def avro_rate(cluster: Cluster) -> Rate:
-    with closing(LocalRegistry()) as registry:
-        write = avro_writer(registry, avro_record(**dict.fromkeys([*names(10), "y"], "double")))
-        topic = cluster.topic()
-        cluster.send(topic, [write(row) for row in frame(200_000).iter_rows(named=True)] * 15)
-        return cluster.our_rate(topic, *flags(schema_registry=registry.url), "--no-baseline")
+def avro_rates(cluster: Cluster) -> Iterator[tuple[str, Rate]]:
+    """A schema that has bytes anywhere, as decimals are, is read by the slower library."""
+    fields = dict.fromkeys([*names(10), "y"], "double")
+    for title, types in (
+        ("Avro in", fields),
+        ("Avro in, nullable fields", {name: ["null", "double"] for name in fields}),
+        ("Avro in, with a field of bytes", fields | {"note": "bytes"}),
+    ):
+        with closing(LocalRegistry()) as registry:
+            write, topic = avro_writer(registry, avro_record(**types)), cluster.topic()
+            rows = frame(200_000).iter_rows(named=True)
+            cluster.send(topic, [write(row | {"note": b"n"}) for row in rows] * 15)
+            rate = cluster.our_rate(topic, *flags(schema_registry=registry.url), "--no-baseline")
+            cluster.broker.delete_topic(topic)
+        yield title, rate
 
 
 def scaled_rates(cluster: Cluster) -> Iterator[tuple[str, Rate]]:
@@ -47,7 +56,7 @@ def scaled_rates(cluster: Cluster) -> Iterator[tuple[str, Rate]]:
 def all_rates(cluster: Cluster) -> Iterator[tuple[str, Rate]]:
     for title, options in (OPTIONS | {"a scores topic": {"scores_topic": "scores"}}).items():
         yield title, option_rate(cluster, options)
-    yield "Avro in", avro_rate(cluster)
+    yield from avro_rates(cluster)
     yield from scaled_rates(cluster)
 
 

@@ -20,6 +20,7 @@ from stream_gd.learning.merged_sums import MergedSums
 from stream_gd.learning.results import Outcome, Results, Status, by_row, concatenated
 from stream_gd.learning.single import OneAtATime
 from stream_gd.learning.state import saving
+from stream_gd.learning.state.keys import Keys
 from stream_gd.learning.state.models import ModelSet
 from stream_gd.learning.state.published import Sizes, View
 from stream_gd.learning.state.storage import Memory
@@ -84,13 +85,14 @@ class Learner:
 
     def view(self) -> View:
         """The models as they are, for this thread and until the next batch."""
-        return View(self._state.models, self._state.keys.names.tolist(), self.sizes())
+        return View(self._state.models, self._state.keys, self.sizes())
 
     def publish(self) -> View:
         """A copy of the models for other threads, brought up to now at the cost of what changed."""
         state = self._state
         if self._published is None:
-            self._published = View(ModelSet(Memory(UNLIMITED), state.models.columns), [], Sizes())
+            models = ModelSet(Memory(UNLIMITED), state.models.columns)
+            self._published = View(models, Keys(self.settings.max_keys), Sizes())
         self._published.follow(state.models, state.keys, self.sizes())
         return self._published
 

@@ -75,6 +75,22 @@ def test_wrong_settings_are_refused_without_showing_secrets(settings, complaint)
     assert "hunter2" not in str(caught.value)
 
 
+def test_a_long_poll_keeps_each_answer_with_its_key_and_headers():
+    rows = range(1300)
+    values = [
+        event(i) | {"x2": None if i % 7 else 1.0, "note": "n" * (i == 777) * 20_000} for i in rows
+    ]
+    values[3] = {"y": 1}
+    headers = [[("b3", b"%d" % i)] if i > 1100 else None for i in rows]
+    pipeline = Pipeline(pass_fields="note", max_output_size=16_384)
+    pipeline.send(*values, keys=[b"%d" % i for i in rows], headers=headers)
+    assert pipeline.causes == {3: "no_features", 777: "answer_too_large"}
+    assert [(each.json["offset"], each.key, each.headers) for each in pipeline.predictions] == [
+        (i, b"%d" % i, headers[i] or []) for i in rows if i not in pipeline.causes
+    ]
+    assert [x2 == 1 for _, x2 in pipeline.values] == [i % 7 == 0 for i in rows]
+
+
 def test_a_prediction_names_its_service_alone_or_in_a_batch():
     run = Pipeline(name="challenger").send(event(0), [event(1)], to_arrow([event(2)]))
     single, array, table = run.predictions

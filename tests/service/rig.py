@@ -8,6 +8,7 @@ from stream_gd.config.messages import MessageSettings
 from stream_gd.config.model import ModelSettings
 from stream_gd.config.service import ResetSettings, ServiceSettings, SourceSettings
 from stream_gd.formats.state_file import write_state
+from stream_gd.service import shards
 from stream_gd.service.export import export_state
 from stream_gd.service.job import Job
 from stream_gd.service.reset import carry_out, plan
@@ -135,6 +136,12 @@ class Rig:
         name = next(name for name, each in self.workers.items() if each is worker)
         del self.workers[name]
         return name
+
+
+def keep_commits_small(monkeypatch, room):
+    """So that a short backlog takes many."""
+    for name in ("_SMALLEST_ROOM", "_LARGEST_ROOM"):
+        monkeypatch.setattr(shards, name, room)
 
 
 def started(events=50, **options):

@@ -6,8 +6,8 @@ import pytest
 from stream_gd.broker.interface import Partition
 from stream_gd.errors import SettingError, StreamGdError
 from stream_gd.learning.learner import Learner
-from stream_gd.service import intake, shards
-from tests.service.rig import INPUT, STATE, Rig, model_of
+from stream_gd.service.state.pool import Pool
+from tests.service.rig import INPUT, STATE, Rig, keep_commits_small, model_of
 from tests.service.verifier import Stream, check_once, least_squares
 
 EVENT = {"x1": 1, "x2": 2, "y": 3}
@@ -99,9 +99,7 @@ def test_costly_copies_for_http_wait_in_a_backlog_and_nothing_is_missed(monkeypa
         return publish(learner)
 
     monkeypatch.setattr(Learner, "publish", slowly)
-    monkeypatch.setattr(shards, "_SMALLEST_ROOM", 1000)
-    monkeypatch.setattr(shards, "_LARGEST_ROOM", 1000)
-    monkeypatch.setattr(intake, "LONGEST_RUN", 64)
+    keep_commits_small(monkeypatch, 1000)
     worker = rig.start()
     rig.run(1)
     for number in (0, 2):
@@ -114,6 +112,21 @@ def test_costly_copies_for_http_wait_in_a_backlog_and_nothing_is_missed(monkeypa
     assert len(copies) < totals.commits / 3
     assert [documents[key].samples_seen for key in ("k0", "k2")] == [600, 600]
     assert totals.split_keys == 1
+
+
+def test_a_pooled_worker_takes_in_the_others_sums_at_every_commit_of_a_backlog(monkeypatch):
+    rig, publish, merges = Rig(model_of(window="10m"), 1, scale="pooled"), Pool.publish, []
+
+    def slowly(pool):
+        merges.append(rig.kafka.advance(0.1))
+        return publish(pool)
+
+    monkeypatch.setattr(Pool, "publish", slowly)
+    keep_commits_small(monkeypatch, 10_000)
+    rig.send_json([EVENT] * 1000)
+    worker = rig.start()
+    rig.drain()
+    assert len(merges) >= worker.status().totals.commits > 10
 
 
 def test_however_costly_the_copy_for_http_is_it_waits_only_two_seconds(monkeypatch):

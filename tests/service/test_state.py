@@ -9,10 +9,9 @@ import pytest
 from stream_gd.broker.interface import Partition
 from stream_gd.errors import LimitError, SettingError, StreamGdError
 from stream_gd.learning.learner import Learner
-from stream_gd.service import intake, shards
 from stream_gd.service.state import journal
 from tests.service.make_fixtures import SENT_LATER
-from tests.service.rig import INPUT, STATE, Rig, model_of
+from tests.service.rig import INPUT, STATE, Rig, keep_commits_small, model_of
 from tests.service.verifier import Stream, as_events, check_once
 from tests.support.memory_broker import MemoryKafka, MemoryReader
 
@@ -337,9 +336,7 @@ def test_a_snapshot_slower_than_a_transaction_aborts_nothing_in_a_backlog(monkey
 
     monkeypatch.setattr(Learner, "save", slowly)
     monkeypatch.setattr(journal, "_SAVED_BYTES_PER_SECOND", 1000)
-    monkeypatch.setattr(shards, "_SMALLEST_ROOM", 10_000)
-    monkeypatch.setattr(shards, "_LARGEST_ROOM", 10_000)
-    monkeypatch.setattr(intake, "LONGEST_RUN", 64)
+    keep_commits_small(monkeypatch, 10_000)
     rig.send(stream.take(3000))
     worker = rig.start()
     rig.drain()

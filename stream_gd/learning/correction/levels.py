@@ -35,7 +35,7 @@ def number_levels(
         parts = compress(zip(repeat(field), keys, levels, strict=False), wanted.tolist())
         names[place :: shape[1]] = map(_SEPARATOR.join, parts)
     if asking:
-        found = np.fromiter(map(known.slots.get, names, repeat(UNKNOWN)), np.int64, len(names))
+        found = known.find(names)
     else:
         found, fresh = known.assign(names)
         new[answers] = fresh.reshape(-1, shape[1])

@@ -41,20 +41,19 @@ class View:
     The copy shares no memory with the learner, so any thread may read it.
     """
 
-    def __init__(self, models: ModelSet, names: list[str], sizes: Sizes) -> None:
+    def __init__(self, models: ModelSet, keys: Keys, sizes: Sizes) -> None:
         self.sizes = sizes
-        self._models, self._names = models, names
-        self._slots = dict(zip(names, range(len(names)), strict=True))
+        self._models, self._keys = models, keys
         self._lock = threading.Lock()
 
     def __len__(self) -> int:
-        return len(self._names)
+        return len(self._keys)
 
     def __contains__(self, key: str) -> bool:
-        return key in self._slots
+        return key in self._keys.slots
 
     def keys(self, start: int = 0, limit: int | None = None) -> list[str]:
-        return self._names[start : None if limit is None else start + limit]
+        return list(self._keys.names[start:][:limit])
 
     def document(self, key: str) -> ModelDocument | None:
         return next(self.documents([key]), None)
@@ -64,7 +63,7 @@ class View:
         step = 1 + _BYTES_AT_ONCE // self._models.fits.models.entry_size
         for start in range(0, len(keys), step):
             with self._lock:
-                known = [key for key in keys[start : start + step] if key in self._slots]
+                known = [key for key in keys[start : start + step] if key in self]
                 documents = self._describe(known) if known else []
             yield from documents
 
@@ -73,7 +72,7 @@ class View:
         with self._lock:
             ratios = self._models.scores.error_ratios()
             slots = np.argsort(-ratios, kind="stable")[start:][:limit]
-            names = [self._names[slot] for slot in slots.tolist()]
+            names = self._keys.names[slots]
             figures = (*self._models.scores.errors(slots), ratios[slots])
         return list(map(ModelError, names, *map(_listed, figures)))
 
@@ -93,23 +92,14 @@ class View:
                 table.map_pages(original.used)  # which readers need not wait for
         with self._lock:
             self._models.follow(models)
-            for slot in sorted(keys.renamed):
-                if slot == len(self._names):
-                    self._names.append("")
-                elif self._slots.get(self._names[slot]) == slot:
-                    del self._slots[self._names[slot]]
-                self._names[slot] = name = keys.names[slot]
-                self._slots[name] = slot
-            keys.renamed.clear()
+            self._keys.follow(keys)
             self.sizes = sizes
 
     def _predict(self, events: Events, explain: bool) -> Results:
         columns, count = self._models.columns, len(events)
         screened = screen(columns.settings.model_copy(update={"id": None}), events)  # no labels
         keys = events.keys if columns.settings.key and events.keys else [DEFAULT_MODEL] * count
-        slots = np.array(
-            [-1 if key is None else self._slots.get(key, -1) for key in keys], np.int64
-        )
+        slots = self._keys.find(keys)
         levels = columns.look_up(events)
         levels = np.where(levels == NO_COLUMN, columns.overflow, levels)
         steps = plain_steps(events, screened.is_event & (slots >= 0), levels)
@@ -123,7 +113,7 @@ class View:
         )
 
     def _describe(self, keys: list[str]) -> list[ModelDocument]:
-        fits, slots = self._models.fits, np.array([self._slots[key] for key in keys], np.int64)
+        fits, slots = self._models.fits, self._keys.find(keys)
         names, statistics = fits.columns.names, statistics_of(fits, slots)
         states = fits.models["states"][slots]
         other_window = format_span(fits.columns.settings.window)
