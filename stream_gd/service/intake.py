@@ -67,8 +67,8 @@ class _Source:
     processed: int = 0
     times: Floats | None = None
     """Of that batch's records, once needed."""
-    weight: float = 0.0
-    """The share of the budget for held records that it has used."""
+    weights: deque[float] = field(default_factory=deque)
+    """The share of the budget for held records that each batch has used."""
     paused: tuple[int, int | None] | None = None
     """The reader's position and lag, while it is told not to read this partition."""
 
@@ -146,7 +146,7 @@ class Intake:
         source.taken += len(records)
         source.processed += len(records)
         if source.taken == len(source.held[0]):
-            source.weight -= self._weight(source.held.popleft())
+            del source.held[0], source.weights[0]
             source.taken, source.times = 0, None
         if not source.held:
             source.heard = self._job.clock()
@@ -230,13 +230,13 @@ class Intake:
         for records in batches:
             source = self._sources[records.partition]
             source.held.append(records)
-            source.weight += self._weight(records)
-            if source.weight > 1 / len(self._sources) and len(source.held) > 1:
+            source.weights.append(self._weight(records))
+            if sum(source.weights) > 1 / len(self._sources) and len(source.held) > 1:
                 source.paused = records.next_offset, self._reader.lag(records.partition)
                 self._reader.unassign([records.partition])
 
     def _weight(self, records: Records) -> float:
-        if self._slack is None:
+        if self._slack is None or len(self._sources) == 1:  # then no partition waits for another
             return 0.0
         size = sum(map(len, filter(None, records.values)))
         return max(len(records) / _HELD_RECORDS, size / _HELD_BYTES)

@@ -115,6 +115,13 @@ def test_a_score_for_each_label_that_meets_a_prediction(wrap):
     assert {(score.key, score.json["key"]) for score in run.scores} == {(b"a", "a")}
 
 
+def test_every_score_of_a_long_poll_has_its_key_even_if_that_is_empty():
+    keys = [b"", b"a"] * 350
+    scores = Pipeline(key="@key").send(*map(event, range(700)), keys=keys).scores
+    assert len(scores) > 600
+    assert [each.key for each in scores] == [keys[each.json["offset"]] for each in scores]
+
+
 def test_a_late_label_is_scored_under_its_events_key_and_only_once():
     run = Pipeline(id="id", key="shop").send(
         *(event(i) | {"id": i, "shop": "a"} for i in range(30))

@@ -16,11 +16,12 @@ from stream_gd.learning.events import Rejection
 
 Headers = Sequence[tuple[str, bytes | None]]
 
+PACKED_AT_ONCE = 500
+
 _HEADER_PREFIX = "stream-gd-"
 _HEADER_OVERHEAD = 10  # the two lengths that Kafka stores with each
 _LISTED_REASONS = 10
 _LISTED_ROWS = 500
-_PACKED_AT_ONCE = 500
 _REASON_BYTES = 2000
 
 
@@ -103,8 +104,8 @@ class Replier:
     ) -> tuple[Packs, list[int]]:
         """A value for each of these messages, and the messages whose value did not fit."""
         packs, unfit = Packs(), list[int]()
-        for start in range(0, len(messages), _PACKED_AT_ONCE):
-            some = messages[start : start + _PACKED_AT_ONCE]
+        for start in range(0, len(messages), PACKED_AT_ONCE):
+            some = messages[start : start + PACKED_AT_ONCE]
             own: list[Any] = list(islice(values, len(some)))
             sent, room = Outgoing(own, list(pick(records.keys, some))), self._limit
             if self._passes and any(headers := pick(records.headers, some)):

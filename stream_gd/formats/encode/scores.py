@@ -1,12 +1,13 @@
 """A record for each label that meets its prediction."""
 
+from itertools import compress, islice, repeat
 from typing import Any
 
 import numpy as np
 
 from stream_gd.formats.encode.json_objects import encode_json, to_structs
 from stream_gd.formats.encode.prediction import OutputColumns
-from stream_gd.formats.encode.replies import Outgoing, Packs, packed, pick
+from stream_gd.formats.encode.replies import PACKED_AT_ONCE, Outgoing, Packs, packed
 from stream_gd.learning.events import Events
 from stream_gd.learning.results import SURPRISING, Results
 
@@ -32,6 +33,8 @@ def encode_scores(events: Events, results: Results, place: OutputColumns) -> Pac
         "lasting_change": results.changes,
     }
     structs = to_structs({name: each for name, each in columns.items() if each is not None}, scored)
-    values: list[bytes | None] = list(map(encode_json, structs))
-    own = [None] * len(values) if keys is None else pick(keys, np.flatnonzero(scored).tolist())
-    return packed(Outgoing(values, [key and key.encode() for key in own]))
+    values = map(encode_json, structs)
+    named = compress(keys or repeat(None), scored.data)
+    own = [None if key is None else key.encode() for key in named]
+    parts = (own[at : at + PACKED_AT_ONCE] for at in range(0, len(own), PACKED_AT_ONCE))
+    return [pack for part in parts for pack in packed(Outgoing([*islice(values, len(part))], part))]
