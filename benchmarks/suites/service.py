@@ -15,7 +15,7 @@ from benchmarks.tables import table
 
 MILLIONS = 7
 BATCH_ROWS = 5000
-ROUNDS = 3
+ROUNDS = 5
 JIT_SECONDS = 8
 """A JVM is not timed until it has compiled its hot code."""
 OURS = {
@@ -69,9 +69,9 @@ def streams_rate(cluster: Cluster, topic: str) -> Rate:
 
 
 def one_round(cluster: Cluster, topic: str) -> Iterator[tuple[str, Rate]]:
+    yield "Recursive least squares on Kafka Streams", streams_rate(cluster, topic)
     for title, given in OURS.items():
         yield title, cluster.our_rate(topic, *flags(), *given)
-    yield "Recursive least squares on Kafka Streams", streams_rate(cluster, topic)
     for title, (name, python) in PEERS.items():
         with cluster.group() as group:
             command = peer_command("services", name, cluster.bootstrap, topic, group, python=python)
@@ -84,12 +84,19 @@ def run() -> Iterator[str]:
         cluster.our_rate(topic, *flags(), "--no-baseline")  # warms the broker's JIT up
         # Contenders take turns, so that a slow spell of the machine does not fall on one alone.
         rounds = [dict(one_round(cluster, topic)) for _ in range(ROUNDS)]
-        rates = {title: median_low(each[title] for each in rounds) for title in rounds[0]}
         cluster.broker.delete_topic(topic)
-        rates |= batch_rates(cluster)
-    ours = rates["stream-gd"]
+        batches = dict(batch_rates(cluster))
+    rows: list[list[object]] = []
+    for title in rounds[0]:
+        ratios = [each[title].events / each["stream-gd"].events for each in rounds]
+        spread = f"{min(ratios):.2f} to {max(ratios):.2f}" if title != "stream-gd" else ""
+        rows.append(
+            [title, *median_low(each[title] for each in rounds), median_low(ratios), spread]
+        )
+    ours = median_low(each["stream-gd"].events for each in rounds)
+    rows += [[title, *rate, rate.events / ours, ""] for title, rate in batches.items()]
     yield table(
         "The service, with 10 features and one JSON event a message unless stated",
-        ["Contender", "Events/s", "CPU µs", "Rate against the first row"],
-        ([title, *rate, rate.events / ours.events] for title, rate in rates.items()),
+        ["Contender", "Events/s", "CPU µs", "Rate against stream-gd", "From turn to turn"],
+        rows,
     )
