@@ -113,10 +113,10 @@ class Cluster:
         )
         return Rate(messages * per_message / seconds, cpu / messages / per_message * 1e6)
 
-    def our_rate(self, topic: str, *flags: str, workers: int = 1, per_message: float = 1) -> Rate:
+    def our_rate(self, topic: str, *flags: str, workers: int = 1, **timing: float) -> Rate:
         with self.group() as group:
             commands = [self.service(topic, group, *flags)[0] for _ in range(workers)]
-            return self.rate(topic, group, *commands, per_message=per_message)
+            return self.rate(topic, group, *commands, **timing)
 
 
 @contextmanager

@@ -38,7 +38,7 @@ def ours(x: Any, y: Any, **options: Any) -> tuple[float, float]:
     return measure(lambda: Learner(settings).process(events).predictions, y)
 
 
-def wide(rows: int = 6000) -> float:
+def wide(rows: int) -> float:
     rng = np.random.default_rng(0)
     codes, effects = rng.integers(64, size=(15, rows)), rng.normal(size=(15, 64))
     y = np.take_along_axis(effects, codes, 1).sum(axis=0) + rng.normal(size=rows)
@@ -104,7 +104,11 @@ def run() -> Iterator[str]:
         ([window, cost, cost / costs[100]] for window, cost in costs.items()),
     )
 
-    yield table("15 categories of 64 levels", ["Window", "CPU µs"], [[3000, wide()]])
+    yield table(
+        "15 categories of 64 levels",
+        ["Events", "CPU µs"],
+        [[rows, wide(rows)] for rows in (6000, 60_000)],
+    )
     kinds = {"key": "Keys", "groups": "Levels of a group", "id": "Waiting events"}
     upkeep("id", 10)  # compiles
     yield table(

@@ -14,12 +14,13 @@ from tests.support.registry import LocalRegistry, avro_record, avro_writer
 MILLIONS = 3
 
 
-def option_rate(cluster: Cluster, options: dict[str, str]) -> Rate:
+def option_rate(cluster: Cluster, options: dict[str, str], warm_up: float = 0) -> Rate:
     topic, late = cluster.topic(), options.get("id") == "id"
     for seed in range(2 if late else MILLIONS):
         events = frame(1_000_000, options, seed)
         cluster.send(topic, as_json(with_late_labels(events) if late else events))
-    rate = cluster.our_rate(topic, *flags(**options), "--no-baseline", per_message=1 / (1 + late))
+    given = *flags(**options), "--no-baseline"
+    rate = cluster.our_rate(topic, *given, per_message=1 / (1 + late), warm_up=warm_up)
     cluster.broker.delete_topic(topic)
     return rate
 
@@ -56,6 +57,7 @@ def scaled_rates(cluster: Cluster) -> Iterator[tuple[str, Rate]]:
 def all_rates(cluster: Cluster) -> Iterator[tuple[str, Rate]]:
     for title, options in (OPTIONS | {"a scores topic": {"scores_topic": "scores"}}).items():
         yield title, option_rate(cluster, options)
+    yield "100,000 keys, after the first 8 s", option_rate(cluster, OPTIONS["100,000 keys"], 8)
     yield from avro_rates(cluster)
     yield from scaled_rates(cluster)
 

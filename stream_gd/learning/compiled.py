@@ -46,6 +46,7 @@ def entry_point(function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, nogil=True, **OPTIONS)(function))
 
 
+@cache
 def dtype_of(record: type) -> np.dtype[Any]:
     """The NumPy record for a class whose fields are numbers, flags or other such classes."""
     kinds: dict[Any, str] = {float: "f8", int: "i8", bool: "?", Rough: "f4", Small: "i4"}

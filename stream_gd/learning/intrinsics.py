@@ -136,3 +136,18 @@ def total(_: Any, lanes: Any) -> Any:
         return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
 
     return types.float64(lanes), emit
+
+
+@intrinsic
+def totals(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """The `total` of each, side by side."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def add_pairs(left: Any, right: Any, *picks: list[int]) -> Any:
+            masks = map(ir.VectorType(_INDEX, LANES), picks)
+            return builder.fadd(*(builder.shuffle_vector(left, right, mask) for mask in masks))
+
+        ac, bd = (add_pairs(*arguments[i::2], [0, 1, 4, 5], [2, 3, 6, 7]) for i in range(2))
+        return add_pairs(ac, bd, [0, 4, 2, 6], [1, 5, 3, 7])
+
+    return _LANES(a, b, c, d), emit

@@ -11,9 +11,11 @@ from stream_gd.backtest.delay import LabelDelay
 from stream_gd.config.model import ModelSettings
 from stream_gd.errors import LimitError
 from stream_gd.estimators.regressor import WindowRegressor
+from stream_gd.learning.correction.blend import COMOMENTS
 from stream_gd.learning.events import Events
 from stream_gd.learning.learner import Learner
 from stream_gd.learning.results import Outcome
+from stream_gd.learning.state.saving import from_bytes
 from tests.support.correction_twin import CorrectionTwin
 from tests.support.streams import gaussian, settings_for
 
@@ -296,6 +298,16 @@ def test_a_change_of_settings_keeps_what_was_learned(change):
     changed = model.reconfigured(learner(**EVERYTHING | change).settings).process(after)
     assert changed.tally.scored == unchanged.tally.scored
     assert changed.tally.absolute_error < 1.4 * unchanged.tally.absolute_error
+
+
+def test_saved_matrices_are_whole_since_other_settings_move_their_columns():
+    model = learner(features=6)
+    model.process(Events(*gaussian(0, 300, 6)))
+    saved = from_bytes(model.save()).arrays
+    blend = saved["correction_sums"][0, COMOMENTS:]
+    for matrix in (blend, saved["comoments"][0, 0], saved["preconditioner"][0, 0]):
+        assert matrix[1, 5] != 0
+        np.testing.assert_allclose(matrix, matrix.T, atol=1e-9)
 
 
 def test_can_be_turned_on_and_off_with_events_pending():

@@ -16,6 +16,7 @@ from stream_gd.learning.events import Integers
 from stream_gd.learning.inputs.columns import Columns
 from stream_gd.learning.state.keys import Keys
 from stream_gd.learning.state.storage import Arrays, assign
+from stream_gd.learning.vectors import mirrored
 
 _PREFIX = "correction_"
 
@@ -24,7 +25,8 @@ def save_corrections(corrections: Corrections, slots: Integers, tickets: Integer
     known = corrections.known_levels
     arrays = corrections.models.select(slots) | corrections.kept.select(tickets)
     arrays |= corrections.levels.select(np.arange(len(known)))
-    arrays |= {name: arrays[name].copy() for name in ("directories", "level_cells")}
+    arrays |= {name: arrays[name].copy() for name in ("sums", "directories", "level_cells")}
+    arrays["sums"][:, COMOMENTS:] = mirrored(arrays["sums"][:, COMOMENTS:])
     in_use = _renumber_cells(arrays["directories"], arrays["level_cells"])
     arrays |= corrections.cells.select(in_use) | {
         "level_names": np.frombuffer(msgspec.msgpack.encode(known.names.tolist()), np.uint8),

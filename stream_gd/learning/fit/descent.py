@@ -159,15 +159,17 @@ def _coordinate_pass(fit: Fit, solver: Solver) -> float:
     """Minimise over each weight in turn, which decides the ones that the lasso keeps."""
     objective, means, gain = solver.objective, solver.means, 0.0
     uncentred = 0.0 if objective.intercept else fit.state.mass
+    multiply(fit.comoments, fit.weights, solver.gradient)
     for j in range(1, objective.columns):
         if not varies(fit, j, objective.intercept):
             continue
         row, old = fit.comoments[j], fit.weights[j]
-        slope = dot(row, fit.weights) + objective.l2 * row[j] * old
+        slope = solver.gradient[j] + objective.l2 * row[j] * old
         slope += uncentred * means[j] * dot(means, fit.weights)
         curvature = (1.0 + objective.l2) * row[j] + uncentred * means[j] * means[j]
         new = shrink(old - slope / curvature, lasso_slope(fit, objective, j) / curvature)
         fit.weights[j] = new
+        add_scaled(solver.gradient, new - old, row)  # right for the columns that are yet to come
         gain += curvature * (new - old) * (new - old)
         if (new == 0.0) != (old == 0.0):
             fit.state.stale = True

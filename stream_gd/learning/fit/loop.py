@@ -119,7 +119,7 @@ def _start(model: Model, blank: Model, rows: Rows) -> None:
     for j in range(len(model.watches)):
         model.watches[j] = blank.watches[j]
     for i in range(model.sums.shape[1]):
-        copy(blank.sums[0, i], model.sums[0, i])
+        copy(blank.sums[0, i if i < blank.sums.shape[1] else 0], model.sums[0, i])
 
 
 @entry_point

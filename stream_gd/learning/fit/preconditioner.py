@@ -4,7 +4,7 @@ from stream_gd.learning.compiled import kernel, subroutine
 from stream_gd.learning.events import Floats
 from stream_gd.learning.fit.records import Fit, Solver
 from stream_gd.learning.fit.sums import write_means
-from stream_gd.learning.vectors import add_scaled, copy
+from stream_gd.learning.vectors import add_outer_products, add_scaled, copy, held_from
 
 CONSTANT = 1e-13  # a column's deviation, against its mean
 VANISHING = 1e-100  # a variance whose weight could overflow a prediction
@@ -52,13 +52,13 @@ def refresh(fit: Fit, solver: Solver) -> None:
         _sweep(matrix, pivot, objective.columns, solver.pivot_column)
         unswept[pivot] = -1.0
 
-    for i in range(objective.columns):
+    for i in range(len(matrix)):  # with the padding, where an overflow would otherwise stay
         # Holding a collinear column's weight would let it, and its partners', grow without bound.
         # A lasso shares the weight out itself, unless it is too slight for the labels' scale.
         excessive = COLLINEAR * fit.weights[i] * fit.weights[i] > unswept[i] * fit.comoments[0, 0]
         if unswept[i] > 0.0 and (excessive or not objective.l1):
             fit.weights[i] = 0.0
-        for j in range(objective.columns):
+        for j in range(held_from(i), len(matrix)):
             matrix[i, j] = -matrix[i, j] if unswept[i] < 0.0 and unswept[j] < 0.0 else 0.0
     fit.state.stale, fit.state.since_refresh = False, 0
     fit.state.correlated, fit.state.wear = least < CORRELATED, 0.0
@@ -90,11 +90,10 @@ def _next_pivot(matrix: Floats, solver: Solver) -> int:
 @kernel
 def _sweep(matrix: Floats, pivot: int, columns: int, column: Floats) -> None:
     copy(matrix[pivot], column)
+    for i in range(held_from(pivot)):
+        column[i] = matrix[i, pivot]
     inverse = 1.0 / column[pivot]
-    for i in range(1, columns):
-        ratio = column[i] * inverse
-        add_scaled(matrix[i], -ratio, column)
-        matrix[i, pivot] = ratio
+    add_outer_products(matrix, -inverse, column, 0.0, column)
     for j in range(columns):
-        matrix[pivot, j] = inverse * column[j]
+        matrix[pivot, j] = matrix[j, pivot] = inverse * column[j]
     matrix[pivot, pivot] = -inverse

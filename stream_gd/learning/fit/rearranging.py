@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from stream_gd.learning.fit.records import CHAINS, VECTORS, blank_watches
+from stream_gd.learning.fit.records import CHAINS, MATRICES, VECTORS, blank_watches
 from stream_gd.learning.inputs.columns import NO_COLUMN, Columns
 from stream_gd.learning.state.storage import Arrays
 
@@ -31,7 +31,7 @@ def rearranged(saved: Arrays, old: Columns, new: Columns, were_zero: bool) -> Ar
     arrays["fit"]["stale"], arrays["fit"]["next_rebuilt"] = True, 0
     for name in VECTORS:
         arrays[name] = pick(saved[name], -1, sources)
-    for name in ("comoments", "preconditioner"):
+    for name in MATRICES:
         arrays[name] = pick(pick(saved[name], -1, sources), -2, sources)
     arrays["watches"] = np.where(added, blank_watches(1), saved["watches"][:, numeric])
 

@@ -172,7 +172,7 @@ class Fit(NamedTuple):
     weights: Floats
     watched: Floats  # the co-moments' diagonal at the last refresh, or when it last moved by half
     peak: Floats  # its largest value since the column was rebuilt
-    comoments: Floats
+    comoments: Floats  # these two are symmetric, and `vectors` keeps only their upper halves
     preconditioner: Floats
 
 
@@ -226,7 +226,7 @@ class Models(NamedTuple):
     fits: Records
     sums: Floats
     watches: Records
-    blank: Model
+    blank: Model  # of its sums only the vectors; the first is zero, like its matrices
     rows: Rows
     kept: Rows  # by ticket, the events that wait for a label
     placed: Integers  # by entry of the join, the row that its event became
@@ -250,7 +250,7 @@ class Fitted(NamedTuple):
     """Those used, with the intercept in column 0. Empty without `--emit-weights`."""
 
 
-VECTORS = Fit._fields[1:6]
+VECTORS, MATRICES = Fit._fields[1:6], Fit._fields[6:]
 
 
 def blank_watches(count: int) -> Records:

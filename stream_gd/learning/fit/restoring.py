@@ -11,12 +11,22 @@ from stream_gd.learning.fit.auto_window import SWITCH_PRICE
 from stream_gd.learning.fit.descent import NEVER_REFRESHED, descend, settle
 from stream_gd.learning.fit.guards.ranges import moves_range, widen
 from stream_gd.learning.fit.label_range import include_label
-from stream_gd.learning.fit.records import CHAINS, Models, Records, Row, fit_of, model_in, parts_of
+from stream_gd.learning.fit.records import (
+    CHAINS,
+    MATRICES,
+    Models,
+    Records,
+    Row,
+    fit_of,
+    model_in,
+    parts_of,
+)
 from stream_gd.learning.fit.rows import DRAFT, insert_by_time, link_after
 from stream_gd.learning.fit.tables import Fits
 from stream_gd.learning.fit.windows import enter
 from stream_gd.learning.intrinsics import borrowed
 from stream_gd.learning.state.storage import Arrays, Table, assign
+from stream_gd.learning.vectors import mirrored
 
 _FIRST_ROW = DRAFT + 1
 _NEGLIGIBLE_ROWS = 1e-3
@@ -72,7 +82,8 @@ def save_fits(fits: Fits, slots: Integers, tickets: Integers, entries: Integers)
             saved[name][field] = table["at"][field][chosen]
         saved[f"{name}_values"] = table["values"][chosen, : fits.columns.numeric]
         saved[f"{name}_levels"] = table["levels"][chosen]
-    return saved | parts_of(models["sums"], len(fits.columns))
+    saved |= parts_of(models["sums"], len(fits.columns))
+    return saved | {name: mirrored(saved[name]) for name in MATRICES}
 
 
 def restore_fits(fits: Fits, saved: Arrays, refit: bool) -> None:

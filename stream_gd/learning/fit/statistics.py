@@ -20,7 +20,7 @@ from stream_gd.learning.fit.rows import expand
 from stream_gd.learning.fit.sums import write_means
 from stream_gd.learning.fit.tables import Fits
 from stream_gd.learning.intrinsics import borrowed
-from stream_gd.learning.vectors import copy, dot
+from stream_gd.learning.vectors import copy, dot, mirrored
 
 CONVERGED_GAP = 1e-3  # of the optimal loss
 EXACT_FIT = 1e-12  # of the labels' variance
@@ -69,9 +69,9 @@ def statistics_of(fits: Fits, slots: Integers) -> Statistics:
     _solve(states, sums, fits.solver, fits.arrays().rows, models, measures, varying)
     optimum = np.column_stack([states["intercept"], parts["weights"][:, 1:]])
 
-    means, inverse = parts["origin"] + parts["mean"], parts["preconditioner"]
+    means, inverse = parts["origin"] + parts["mean"], mirrored(parts["preconditioner"])
     squared_means = means[:, :, None] * means[:, None, :]
-    covariance = parts["comoments"] / mass[:, None, None]
+    covariance = mirrored(parts["comoments"]) / mass[:, None, None]
     moments = covariance if settings.intercept else covariance + squared_means
     spread, rounding = moments[:, 0, 0], (CONSTANT * means[:, 0]) ** 2
     negligible = EXACT_FIT * spread + rounding

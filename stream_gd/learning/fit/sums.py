@@ -3,7 +3,7 @@
 from stream_gd.learning.compiled import kernel, subroutine
 from stream_gd.learning.events import Floats
 from stream_gd.learning.fit.records import Fit
-from stream_gd.learning.vectors import add_outer_products, add_scaled, copy
+from stream_gd.learning.vectors import add_outer_products, add_scaled, copy, held_from
 
 COLLAPSE = 1e-3  # of a variance against its peak, when rounding error starts to show
 NEGLIGIBLE = 1e-250  # decayed sums are zeroed here, before they become slow subnormals
@@ -49,7 +49,7 @@ def forget(fit: Fit, decay: float) -> None:
     fit.state.mass *= decay
     fit.state.effective_samples *= decay
     for i in range(len(fit.comoments)):
-        for j in range(len(fit.comoments)):
+        for j in range(held_from(i), len(fit.comoments)):
             fit.comoments[i, j] *= decay
 
 

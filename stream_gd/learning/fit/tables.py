@@ -14,6 +14,7 @@ from stream_gd.learning.fit.auto_window import auto_lengths
 from stream_gd.learning.fit.descent import NEVER_REFRESHED, new_solver
 from stream_gd.learning.fit.loop import ROWS_PER_STEP, advance, write_statuses
 from stream_gd.learning.fit.records import (
+    VECTORS,
     Expanded,
     FitState,
     Fitted,
@@ -148,7 +149,7 @@ class Fits:
         """Make models that have seen nothing, where there were none."""
         self.models["states"][slots] = self._blank.state
         self.models["fits"][slots, 0] = self._blank.fits[0]
-        self.models["sums"][slots, 0] = self._blank.sums[0]
+        self.models["sums"][slots, 0, : len(VECTORS)] = self._blank.sums[0]
         self.models["watches"][slots] = self._blank.watches
 
     def widen(self, columns: Columns) -> None:
@@ -196,11 +197,11 @@ class Fits:
 
         empty = dict.fromkeys(("high", "recent_high", "newest"), -math.inf)
         state = new_record(ModelState, live_windows=1, low=math.inf, recent_low=math.inf, **empty)
-        fits, sums = np.zeros(1, dtype_of(FitState)), np.zeros((1, *sums_shape(columns.width)))
+        fits, sums = np.zeros(1, dtype_of(FitState)), np.zeros((1, len(VECTORS), columns.width))
         fits["stale"], fits["intercept"] = True, settings.initial_weight * settings.intercept
         fits["since_refresh"] = NEVER_REFRESHED
-        start = [-1.0] + [settings.initial_weight] * len(columns.names)
-        parts_of(sums, len(columns))["weights"][0] = start
+        weights_at = VECTORS.index("weights")
+        sums[0, weights_at, : len(columns)], sums[0, weights_at, 0] = settings.initial_weight, -1.0
         state.spacing.last = -math.inf
         watches, notes = blank_watches(columns.numeric), np.zeros(columns.numeric, dtype_of(Note))
         notes["code"] = math.nan
