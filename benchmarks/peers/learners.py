@@ -96,9 +96,9 @@ def polars_online_rls(x: Any, y: Any) -> Job:
 
 
 def measure(job: Job, y: Any) -> tuple[float, float]:
-    """Microseconds a row in the best of three runs, and the error over the second half."""
+    """Microseconds a row in the better of two runs, and the error over the second half."""
     seconds = []
-    for _ in range(3):
+    for _ in range(2):
         started = time.process_time()
         predictions = job()
         seconds.append(time.process_time() - started)

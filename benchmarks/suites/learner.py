@@ -3,7 +3,8 @@
 import json
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,11 @@ from stream_gd.config.model import ModelSettings
 from stream_gd.learning.events import Events
 from stream_gd.learning.learner import Learner
 
-ROWS = {1: 200_000, 10: 200_000, 50: 20_000, 200: 6_000}
-VARIANTS: dict[str, dict[str, Any]] = {
-    "with seasons": {"time": "time"},
-    "the bare fit": {"correction": False, "outliers": "keep"},
-}
+Cost = tuple[float, float]
+"""Microseconds a row, and the error."""
+
+ROWS = {1: 100_000, 10: 100_000, 50: 20_000, 200: 6_000}
+TURNS = 5
 PEERS = {
     "River, scaled SGD": "river",
     "Vowpal Wabbit": "vowpal_wabbit",
@@ -32,19 +33,31 @@ PEERS = {
 }
 
 
-def ours(x: Any, y: Any, **options: Any) -> tuple[float, float]:
+def ours(x: Any, y: Any, **options: Any) -> Cost:
     settings = ModelSettings(target="y", features=tuple(names(x.shape[1])), **options)
     events = Events(x, y, times=1.7e9 + 60.0 * np.arange(len(y)) if settings.time else None)
     return measure(lambda: Learner(settings).process(events).predictions, y)
 
 
-def wide(rows: int) -> float:
+def rolling(x: Any, y: Any) -> Cost:
+    return measure(lambda: rolling_fit(x, y, 1000).predictions, y)
+
+
+OURS: dict[str, Callable[[Any, Any], Cost]] = {
+    "stream-gd": ours,
+    "stream-gd, with seasons": partial(ours, time="time"),
+    "stream-gd, the bare fit": partial(ours, correction=False, outliers="keep"),
+    "stream-gd `rolling_fit`": rolling,
+}
+
+
+def wide(rows: int) -> Cost:
     rng = np.random.default_rng(0)
     codes, effects = rng.integers(64, size=(15, rows)), rng.normal(size=(15, 64))
     y = np.take_along_axis(effects, codes, 1).sum(axis=0) + rng.normal(size=rows)
     events = Events(np.empty((rows, 0)), y, tuple(codes.astype(str).tolist()))
     settings = ModelSettings(target="y", categorical=tuple(names(15)), window=3000)
-    return measure(lambda: Learner(settings).process(events).predictions, y)[0]
+    return measure(lambda: Learner(settings).process(events).predictions, y)
 
 
 def upkeep(option: str, count: int) -> list[object]:
@@ -65,50 +78,61 @@ def upkeep(option: str, count: int) -> list[object]:
     return [count, *np.diff([*marks, time.process_time()]).tolist()]
 
 
-def peer(name: str, rows: int, features: int) -> tuple[float, float]:
+def peer(name: str, rows: int, features: int) -> Cost:
     output = subprocess.check_output(peer_command("learners", name, rows, features), cwd=ROOT)
     cost, error = json.loads(output)
     return cost, error
 
 
-def run() -> Iterator[str]:
-    data = {features: stream(rows, features) for features, rows in ROWS.items()}
-    own = {features: ours(*data[features]) for features in ROWS}
-    rows = [["stream-gd", *(own[features][0] for features in ROWS), own[10][1]]]
-    for title, options in VARIANTS.items():
-        found = {features: ours(*data[features], **options) for features in ROWS}
-        rows.append([f"stream-gd, {title}", *(found[f][0] for f in ROWS), found[10][1]])
-    rolling = {
-        f: measure(lambda f=f: rolling_fit(*data[f], 1000).predictions, data[f][1]) for f in ROWS
-    }
-    rows.append(["stream-gd `rolling_fit`", *(rolling[f][0] for f in ROWS), rolling[10][1]])
-    for title, name in PEERS.items():
-        found = {features: peer(name, ROWS[features], features) for features in ROWS}
-        costs = [f"{found[f][0]:.3g} ({found[f][0] / own[f][0]:.1f}x)" for f in ROWS]
-        rows.append([title, *costs, found[10][1]])
-    yield table(
+def in_turns(jobs: Mapping[Any, Callable[[], Cost]]) -> dict[Any, Cost]:
+    """The best of each, so that a slow spell of the machine does not fall on one alone."""
+    turns = [{name: job() for name, job in jobs.items()} for _ in range(TURNS)]
+    return {name: min(turn[name] for turn in turns) for name in jobs}
+
+
+def on_arrays() -> str:
+    jobs: dict[tuple[str, int], Callable[[], Cost]] = {}
+    for features, count in ROWS.items():
+        x, y = stream(count, features)
+        jobs |= {(title, features): partial(job, x, y) for title, job in OURS.items()}
+        jobs |= {(t, features): partial(peer, name, count, features) for t, name in PEERS.items()}
+    found, rows = in_turns(jobs), []
+    for title in (*OURS, *PEERS):
+        costs = [(found[title, f][0], found["stream-gd", f][0]) for f in ROWS]
+        cells = [f"{a:.3g} ({a / b:.1f}x)" if title in PEERS else a for a, b in costs]
+        rows.append([title, *cells, found[title, 10][1]])
+    return table(
         "CPU µs to predict and learn a row of an array, window 1,000, and the ratio to ours",
-        [
-            "Learner",
-            *(f"{features} feature{'s' * (features > 1)}" for features in ROWS),
-            "MAE at 10",
-        ],
+        ["Learner", *(f"{f} feature{'s' * (f > 1)}" for f in ROWS), "MAE at 10"],
         rows,
     )
 
+
+def on_samples(features: int) -> list[float]:
+    x, y = stream(ROWS[features], features)
+    jobs = one_at_a_time(WindowRegressor, x, y), river(x, y)
+    own, other = in_turns({job: partial(measure, job, y) for job in jobs}).values()
+    return [own[0], other[0], other[0] / own[0]]
+
+
+def run() -> Iterator[str]:
+    yield on_arrays()
+
     long = stream(5_000_000)
-    costs = {window: ours(*long, window=window)[0] for window in (100, 1000, 1_000_000)}
+    costs = in_turns({w: partial(ours, *long, window=w) for w in (100, 1000, 1_000_000)})
     yield table(
         "By window, over 5 million rows of 10 features",
         ["Window", "CPU µs", "Against 100"],
-        ([window, cost, cost / costs[100]] for window, cost in costs.items()),
+        ([window, cost, cost / costs[100][0]] for window, (cost, _) in costs.items()),
     )
 
+    costs = in_turns({rows: partial(wide, rows) for rows in (6000, 30_000)})
     yield table(
         "15 categories of 64 levels",
         ["Events", "CPU µs"],
-        [[rows, wide(rows)] for rows in (6000, 60_000)],
+        ([rows, cost] for rows, (cost, _) in costs.items()),
     )
+
     kinds = {"key": "Keys", "groups": "Levels of a group", "id": "Waiting events"}
     upkeep("id", 10)  # compiles
     yield table(
@@ -117,18 +141,8 @@ def run() -> Iterator[str]:
         ([title, *upkeep(kind, n)] for kind, title in kinds.items() for n in (10_000, 100_000)),
     )
 
-    pairs = [
-        [
-            f,
-            *(
-                measure(job, data[f][1])[0]
-                for job in (one_at_a_time(WindowRegressor, *data[f]), river(*data[f]))
-            ),
-        ]
-        for f in ROWS
-    ]
     yield table(
         "CPU µs for `predict_one` and `learn_one`",
         ["Features", "`WindowRegressor`", "River", "Ratio"],
-        ([*pair, pair[2] / pair[1]] for pair in pairs),
+        ([features, *on_samples(features)] for features in ROWS),
     )
