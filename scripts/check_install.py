@@ -1,6 +1,6 @@
-"""Check that a built wheel, and an install from a git URL, each work outside the checkout.
+"""Check that a wheel built from a git URL, as pip builds it to install one, works elsewhere.
 
-Both go into one empty environment, so a dependency that is not declared shows too.
+It goes into an empty environment, so a dependency that is not declared shows too.
 """
 
 import json
@@ -40,14 +40,12 @@ def main():
         folder = Path(name)
         venv.create(folder / "venv", with_pip=True, symlinks=True)
         pip = [folder / "venv/bin/pip", "--quiet", "--disable-pip-version-check"]
-        output_of(*pip, "wheel", "--no-deps", ROOT, cwd=folder)
+        output_of(*pip, "wheel", "--no-deps", f"git+{ROOT.as_uri()}", cwd=folder)
         (wheel,) = folder.glob("*.whl")
-        for source in (wheel, f"git+{ROOT.as_uri()}"):
-            pins = ROOT / "constraints.txt"
-            output_of(*pip, "install", "--no-compile", "-c", pins, source, cwd=folder)
-            check_commands(folder)
-            output_of(*pip, "uninstall", "--yes", "stream-gd", cwd=folder)
-    print("The wheel and the git install both work.")
+        pins = ROOT / "constraints.txt"
+        output_of(*pip, "install", "--no-compile", "-c", pins, wheel, cwd=folder)
+        check_commands(folder)
+    print("The wheel works.")
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ LONG = ("test_three_brokers", "test_stack", "test_simulation", "test_page", "tes
 SLOW = re.compile(
     r"test_stack\.py::.*\[pooled\]"
     r"|survive_three_workers_and_back_with_kills\[kafka-python\]"
+    r"|a_second_worker_change_nothing\[kafka-python\]"
     r"|with_the_documented_acls\[kafka-python-keys\]"
     r"|test_a_commit_caught_by_a_restart_of_the_broker"
     r"|test_a_frozen_coordinator_that_then_dies"

@@ -66,32 +66,22 @@ def test_a_data_set_through_kafka_gives_what_replay_gives(
 
 
 def test_kills_a_freeze_a_restart_of_kafka_and_a_second_worker_change_nothing(
-    private_kafka, closed_after, tmp_path
+    private_kafka, client, closed_after, tmp_path
 ):
     kafka = private_kafka()
-    ordeals = [
-        closed_after(Ordeal(kafka.bootstrap, tmp_path, client))
-        for client in ("confluent", "kafka-python")
-    ]
-    with ExitStack() as flowing:
-        for ordeal in ordeals:
-            ordeal.add(), ordeal.add()
-            flowing.enter_context(ordeal.flowing(300))
-        for fault in (Ordeal.kill, Ordeal.kill):
-            for ordeal in ordeals:
-                fault(ordeal)
-                ordeal.add()
-        for ordeal in ordeals:
-            ordeal.freeze()
-        workers = [worker for ordeal in ordeals for worker in ordeal.workers]
+    ordeal = closed_after(Ordeal(kafka.bootstrap, tmp_path, client))
+    ordeal.add(), ordeal.add()
+    with ordeal.flowing(300):
+        for _ in range(2):
+            ordeal.kill()
+            ordeal.add()
+        ordeal.freeze()
         kafka.kill()
-        eventually(lambda: all(each.get("/readyz").status_code == 503 for each in workers))
-        assert all(each.get("/healthz").status_code == 200 for each in workers)
+        eventually(lambda: all(each.get("/readyz").status_code == 503 for each in ordeal.workers))
+        assert all(each.get("/healthz").status_code == 200 for each in ordeal.workers)
         kafka.start()
-        for ordeal in ordeals:
-            ordeal.leave()
-    for ordeal in ordeals:
-        assert ordeal.verify() > 500
+        ordeal.leave()
+    assert ordeal.verify() > 500
 
 
 def test_a_standby_takes_over_all_three_partitions(bootstrap, closed_after, tmp_path):
