@@ -21,6 +21,7 @@ MAX_MAGNITUDE = 1e50
 
 MAX_WEIGHTS = 1000
 MAX_LAG = 1_000_000
+MAX_QUANTILES, RAREST = 99, 0.0005
 HALF_LIVES_IN_REACH = 10  # beyond them a row weighs under a thousandth
 
 
@@ -72,6 +73,18 @@ def _parse_clip(value: object) -> object:
     return bounds
 
 
+def _parse_quantiles(value: object) -> object:
+    parts = split_list(value)
+    parts = parts if isinstance(parts, list | tuple) else [parts]
+    for part in parts:
+        if not RAREST <= _number(part) <= 1 - RAREST:
+            hint = f"; for {part}%, write {_number(part) / 100:g}" * (1 < _number(part) < 100)
+            raise ValueError(f"must be levels from {RAREST} to {1 - RAREST}, as 0.1,0.5,0.9{hint}")
+    if len(levels := set(map(_number, parts))) > MAX_QUANTILES:
+        raise ValueError(f"must be at most {MAX_QUANTILES} levels")
+    return tuple(sorted(levels))
+
+
 Window = Annotated[
     int | timedelta | Literal["all", "auto"],
     PlainValidator(_parse_window),
@@ -83,6 +96,7 @@ Lags = Annotated[
     PlainValidator(_parse_lags),
     PlainSerializer(lambda lags: [format_span(lag) for lag in lags]),
 ]
+Quantiles = Annotated[tuple[float, ...], PlainValidator(_parse_quantiles)]
 Clip = Annotated[
     tuple[float, float] | Literal["auto"],
     PlainValidator(_parse_clip),
@@ -131,6 +145,10 @@ class ModelSettings(CorrectionSettings, FieldSettings):
     upsert: bool = Field(
         default=False,
         description="An event replaces the earlier one with its --id, and a delete removes it.",
+    )
+    quantiles: Quantiles = Field(
+        default=(),
+        description="Add the values that these shares of labels stay under: 0.1,0.5,0.9.",
     )
     interval: float | None = Field(
         default=None, gt=0, le=0.999, description="Add bounds that cover this share of labels: 0.9."

@@ -15,6 +15,9 @@ SURPRISING = 8.0
 """The surprise from which a label counts as an incident."""
 
 
+LEAST_PROBABILITY = 1e-6
+"""Log loss takes a probability as no nearer than this to 0 or 1."""
+
 _OF_THE_LABEL = ("outcomes", "met", "surprises", "changes")
 
 
@@ -76,6 +79,10 @@ class Tally:
     squared_error: float = 0.0
     intervals_scored: int = 0
     intervals_covered: int = 0
+    yes_or_no: int = 0
+    """Of those scored, the labels that were 0 or 1."""
+    log_loss: float = 0.0
+    """Summed over those."""
     answered: int = 0
     missing: Counter[str] = field(default_factory=Counter)
     """By column, the events answered in which it was missing or wild."""
@@ -144,6 +151,9 @@ class Results:
     """Of the weights. Levels found later are added at the end."""
     lower: Floats | None = None
     upper: Floats | None = None
+    quantiles: Floats | None = None
+    """A column for each of `quantile_levels`."""
+    quantile_levels: tuple[float, ...] = ()
     weights: Floats | None = None
     """With `--emit-weights`: the intercept, then each of `names` (NaN for a level not yet seen)."""
     trace: Trace | None = None

@@ -102,7 +102,7 @@ class Stages:
             signals = corrections.signals if corrections else ()
             contributions = contributions_of(self.fits, steps, fitted, signals, corrected, answers)
         settings, count = self.columns.settings, len(self.columns)
-        answers_event = steps.answers
+        levels, answers_event = settings.quantiles, steps.answers
         has_row = answers_event | (steps.actions == Action.LEARN_KEPT.value)
         columns = np.where(has_row[:, None], fitted.columns[:, :count], 0) if trace else None
         predictions = answers["prediction"].copy()
@@ -125,6 +125,8 @@ class Stages:
             names=self.columns.names,
             lower=answers["lower"].copy() if settings.interval else None,
             upper=answers["upper"].copy() if settings.interval else None,
+            quantiles=predictions[:, None] + np.array(levels) - 0.5 if levels else None,
+            quantile_levels=levels,
             weights=fitted.weights[:, :count] if settings.emit_weights else None,
             trace=None if columns is None else Trace(columns[:, 1:], steps.tickets, columns[:, 0]),
             corrections=answers["prediction"] - answers["fit"] if corrections else None,

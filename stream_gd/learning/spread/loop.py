@@ -9,7 +9,7 @@ from stream_gd.learning.fit.records import Fitted
 from stream_gd.learning.inputs.steps import Action, Steps
 from stream_gd.learning.kernels.compiled import entry_point, kernel
 from stream_gd.learning.kernels.intrinsics import borrowed, prefetch
-from stream_gd.learning.results import SURPRISING
+from stream_gd.learning.results import LEAST_PROBABILITY, SURPRISING
 from stream_gd.learning.spread.intervals import error_range, record_error
 from stream_gd.learning.spread.noise import (
     ECHO,
@@ -145,3 +145,6 @@ def _count(totals: ErrorTotals, answer: Answer, label: float, error: float) -> N
     totals.squared_error += error * error
     totals.intervals_scored += int(not math.isnan(answer.lower))
     totals.intervals_covered += int(answer.lower <= label <= answer.upper)
+    if label in (0.0, 1.0):
+        totals.yes_or_no += 1
+        totals.log_loss -= math.log(min(max(1.0 - abs(error), LEAST_PROBABILITY), 1.0))

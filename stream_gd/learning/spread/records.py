@@ -49,3 +49,5 @@ class ErrorTotals:
     squared_error: float
     intervals_scored: int
     intervals_covered: int
+    yes_or_no: int
+    log_loss: float
