@@ -11,6 +11,7 @@ from benchmarks.data import names
 from stream_gd.backtest.delay import LabelDelay
 from stream_gd.config.model import ModelSettings
 from stream_gd.learning.events import Events, Floats
+from stream_gd.learning.results import LEAST_PROBABILITY
 
 BIKE = ("bike-hourly", "cnt", "workingday weathersit temp atemp hum windspeed")
 METRO = ("metro-traffic", "traffic_volume", "temp rain_1h snow_1h clouds_all")
@@ -47,7 +48,7 @@ GROUPS: dict[str, list[Any]] = {
 class Task:
     x: Floats
     y: Floats
-    times: Floats
+    times: Floats | None
     groups: dict[str, list[Any]]
     delay: int
 
@@ -55,9 +56,22 @@ class Task:
         """The mean absolute one, from the first tenth on."""
         return float(np.abs(predictions - self.y)[len(self.y) // 10 :].mean())
 
+    def squared_error(self, predictions: Floats) -> float:
+        """The root of its mean."""
+        return float(np.sqrt(np.square(predictions - self.y)[len(self.y) // 10 :].mean()))
+
+    def log_loss(self, predictions: Floats) -> float:
+        chances = np.clip(1 - np.abs(predictions - self.y), LEAST_PROBABILITY, 1)
+        return float(-np.log(chances)[len(self.y) // 10 :].mean())
+
+    @property
+    def is_yes_or_no(self) -> bool:
+        return set(self.y.tolist()) == {0, 1}
+
     def for_learner(self, **options: Any) -> tuple[ModelSettings, Events, Any]:
         """With its labels delayed; and where each of the task's rows is among the events."""
-        given = {"target": "y", "features": names(self.x.shape[1]), "time": "time"}
+        given = {"target": "y", "features": names(self.x.shape[1])}
+        given |= {} if self.times is None else {"time": "time"}
         # Labels are delayed by rows, and some files have gaps of months.
         late = {"id": "id", "label_timeout": "9999d"} if self.delay else {}
         groups = self.groups if options.get("correction", True) else {}

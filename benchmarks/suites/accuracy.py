@@ -12,8 +12,8 @@ import numpy as np
 
 from benchmarks.datasets import TASKS, Task, load
 from benchmarks.forecasters import adaptive_forest, boosted_trees, holt_winters, last_label
+from benchmarks.markdown import table
 from benchmarks.peers.environment import ROOT
-from benchmarks.tables import table
 from stream_gd.learning.events import Floats
 from stream_gd.learning.learner import Learner, warm_up
 

@@ -7,9 +7,9 @@ from http.client import HTTPConnection
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.cluster import Cluster, as_json, real_kafka, running
+from benchmarks.markdown import table
 from benchmarks.scenarios import flags, frame
 from benchmarks.suites.latency import request
-from benchmarks.tables import table
 
 MILLIONS = 50
 

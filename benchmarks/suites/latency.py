@@ -11,8 +11,8 @@ import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.cluster import Cluster, as_json, real_kafka, running
+from benchmarks.markdown import table
 from benchmarks.scenarios import flags, frame
-from benchmarks.tables import table
 
 RATE, SECONDS, TICKS_A_SECOND = 10_000, 20, 200
 

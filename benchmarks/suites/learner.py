@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from benchmarks.data import names, stream
+from benchmarks.markdown import table
 from benchmarks.peers.environment import ROOT, peer_command
 from benchmarks.peers.learners import measure, one_at_a_time, river
-from benchmarks.tables import table
 from stream_gd import WindowRegressor, rolling_fit
 from stream_gd.config.model import ModelSettings
 from stream_gd.learning.events import Events

@@ -6,9 +6,9 @@ from functools import partial
 
 from benchmarks.cluster import Cluster, Rate, as_json, real_kafka
 from benchmarks.data import names
+from benchmarks.markdown import table
 from benchmarks.scenarios import OPTIONS, flags, frame, with_late_labels
 from benchmarks.suites.service import filled
-from benchmarks.tables import table
 from tests.support.registry import LocalRegistry, avro_record, avro_writer
 
 MILLIONS = 3

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.markdown import table
 from benchmarks.peers.environment import ROOT, peer_command
 from benchmarks.scenarios import LABEL_DELAY, OPTIONS, flags, frame
-from benchmarks.tables import table
 
 
 def timed(command: list[str], runs: int = 3) -> tuple[float, float]:

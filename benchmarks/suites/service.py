@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from benchmarks.cluster import Cluster, Rate, as_json, real_kafka
 from benchmarks.data import names
+from benchmarks.markdown import table
 from benchmarks.peers.environment import peer_command, streams_command
 from benchmarks.scenarios import flags, frame
-from benchmarks.tables import table
 
 MILLIONS = 7
 BATCH_ROWS = 5000

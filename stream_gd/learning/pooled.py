@@ -19,7 +19,7 @@ from stream_gd.learning.merged_sums import MergedSums
 from stream_gd.learning.results import Outcome, Results, Trace
 from stream_gd.learning.state.published import View
 
-_PER_PARTITION = ("key", "id", "categorical", "lags", "horizon", "interval")
+_PER_PARTITION = ("key", "id", "categorical", "lags", "horizon", "interval", "quantiles")
 
 
 def check_poolable(settings: ModelSettings) -> None:

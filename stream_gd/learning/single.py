@@ -42,6 +42,8 @@ class OneAtATime:
         steps = steps._replace(labels=self.event[:1], masses=self.event[1:2])
         if fits.stock.issued + ROWS_PER_STEP > fits.rows.used:
             fits.rows.use(fits.rows.used + _SPARE_ROWS)
+        for pool in stages.corrections.pools if stages.corrections else ():
+            pool.spend_ahead()
         arguments = (*stages.arrays(), steps, stages.blank(1), fits.rows.used)
         take: Any = _take
         if UNCOMPILED:

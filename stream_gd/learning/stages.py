@@ -18,7 +18,7 @@ from stream_gd.learning.kernels.compiled import kernel
 from stream_gd.learning.results import SURPRISING, Results, Tally, Trace
 from stream_gd.learning.spread.loop import Scored, Scorers, score
 from stream_gd.learning.spread.records import ErrorTotals
-from stream_gd.learning.spread.tables import Spreads, blank_scored
+from stream_gd.learning.spread.tables import Spreads
 from stream_gd.learning.storage.tables import Store
 
 
@@ -57,7 +57,7 @@ class Stages:
         self.store = store
         self.fits = Fits(store, columns, pooled)
         self.corrections = Corrections(store, columns) if columns.settings.corrects else None
-        self.spreads = Spreads(store, columns.settings)
+        self.spreads = Spreads(store, columns)
         self._gathered_at = -1
 
     @property
@@ -67,7 +67,7 @@ class Stages:
     def arrays(self) -> tuple[Models, Any, Scorers]:
         """Good until a table grows. To gather them costs as much as a small batch."""
         if self._gathered_at != self.store.moves:
-            correctors = self.corrections and self.corrections.arrays()
+            correctors = self.corrections and self.corrections.arrays(self.columns)
             self._arrays = self.fits.arrays(), correctors, self.spreads.arrays()
             self._gathered_at = self.store.moves
         return self._arrays
@@ -75,21 +75,21 @@ class Stages:
     def blank(self, steps: int, explain: bool = False) -> Outputs:
         corrections = self.corrections
         corrected = corrections.blank(steps, explain) if corrections else blank_corrected(steps)
-        return Outputs(self.fits.blank_fitted(steps), corrected, blank_scored(steps))
+        return Outputs(self.fits.blank_fitted(steps), corrected, self.spreads.blank(steps))
 
     def take(
         self, steps: Steps, trace: bool = False, asking: bool = False, explain: bool = False
     ) -> Results:
         """By step, without the outcomes' tally. When `asking`, the steps have no labels."""
-        families = self.corrections.families if self.corrections and not asking else []
+        pools = self.corrections.pools if self.corrections and not asking else []
         steps, outputs = self.fits.prepare(steps), self.blank(len(steps.actions), explain)
-        for family in families:
-            family.prepare(len(steps.actions))
+        for pool in pools:
+            pool.prepare(len(steps.actions))
         fits, correctors, scorers = self.arrays()
         run(fits, fits, correctors, scorers, steps, outputs, asking)
         self.fits.rows.use(self.fits.stock.issued)
-        for family in families:
-            family.finish()
+        for pool in pools:
+            pool.finish()
         used = {"key": steps.slots, "series": steps.series, "level": steps.groups}
         for table, entries in (used | {"cell": outputs.corrected.cells}).items():
             self.store[table].touch(entries)
@@ -125,7 +125,9 @@ class Stages:
             names=self.columns.names,
             lower=answers["lower"].copy() if settings.interval else None,
             upper=answers["upper"].copy() if settings.interval else None,
-            quantiles=predictions[:, None] + np.array(levels) - 0.5 if levels else None,
+            quantiles=scored.quantiles.take(list(map(self.spreads.levels.index, levels)), 1)
+            if levels
+            else None,
             quantile_levels=levels,
             weights=fitted.weights[:, :count] if settings.emit_weights else None,
             trace=None if columns is None else Trace(columns[:, 1:], steps.tickets, columns[:, 0]),

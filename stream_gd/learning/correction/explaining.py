@@ -31,7 +31,7 @@ def contributions_of(
     parts[answered, 0] = fits["fits"]["intercept"][slots, chosen]
 
     found = np.where(np.isnan(parts[:, :1]), np.nan, corrected.contributions)
-    of_signals = dict(zip(("offset", *signals), found.T, strict=False))
+    of_signals = dict(zip(("offset", *signals, "calibration"), found.T, strict=False))
     if fits.columns.settings.clip:
         of_signals["clip"] = answers["prediction"] - (answers["fit"] + corrected.corrections)
     return Contributions(parts[:, 0], dict(zip(names, parts.T[1:], strict=True)), of_signals)

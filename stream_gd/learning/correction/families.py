@@ -7,6 +7,7 @@ from stream_gd.learning.correction.family import Event, Family, Lesson
 from stream_gd.learning.correction.signals.curves import Curves
 from stream_gd.learning.correction.signals.drift import Drift
 from stream_gd.learning.correction.signals.groups import Groups
+from stream_gd.learning.correction.signals.interactions import Interactions
 from stream_gd.learning.correction.signals.quick_fits import QuickFits
 from stream_gd.learning.correction.signals.recent import Recent
 from stream_gd.learning.correction.signals.seasons import Seasons
@@ -20,6 +21,7 @@ FAMILIES: list[type[Family]] = [
     Curves,
     Seasons,
     Groups,
+    Interactions,
 ]
 
 

@@ -13,6 +13,8 @@ from stream_gd.learning.events import Flags, Floats, Integers
 from stream_gd.learning.inputs.columns import Columns
 from stream_gd.learning.kernels.compiled import kernel
 from stream_gd.learning.storage.axes import Axis
+from stream_gd.learning.storage.pools import Pool
+from stream_gd.learning.storage.saved import Saved
 from stream_gd.learning.storage.tables import Part, Store
 
 
@@ -25,6 +27,10 @@ class Event(NamedTuple):
     """It was answered earlier, and is read again only because its label has come."""
     question: Question
     history: History
+    columns: Floats
+    """As the fit has them."""
+    fields: Integers
+    """For each of those, its categorical field."""
     inputs: int
     scores: Floats
     """The standard score of each input."""
@@ -69,6 +75,7 @@ class Family(Part):
         super().__init__(store, f"correction/{type(self).__module__.rpartition('.')[2]}")
         self.signals: Sequence[str] = ()
         self.scratch: dict[str, Any] = {}
+        self.pools: Sequence[Pool] = ()
         self.cells = 0
         """How many an event has."""
         self.set_up(columns, input_axis(columns))
@@ -79,11 +86,8 @@ class Family(Part):
     def arrays(self) -> tuple[Any, ...]:
         return type(self).Arrays(**self.declared(), **self.scratch)
 
-    def prepare(self, steps: int) -> None:
-        """Make room in a table whose entries it gives out, before so many steps."""
-
-    def finish(self) -> None:
-        """Use the entries that it gave out."""
+    def restore(self, saved: Saved) -> None:
+        """Once its arrays are loaded."""
 
     def profiles(self, series: Integers) -> dict[str, list[SeasonProfile]]:
         """For the model document."""

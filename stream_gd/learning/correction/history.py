@@ -6,10 +6,11 @@ from stream_gd.learning.events import Floats
 from stream_gd.learning.kernels.compiled import kernel
 from stream_gd.learning.kernels.robust import FAR_OUT, TINY, within
 from stream_gd.learning.kernels.vectors import dot
+from stream_gd.learning.storage.axes import Axis
 
 # The inputs are the fit, the last label and each numeric column. Each has a mean and a spread.
 FIT_INPUT, LABEL_INPUT, FIRST_FEATURE = range(3)
-MEANS, SPREADS = range(2)
+SCALES, (MEANS, SPREADS) = Axis("scale", ("mean", "spread")), range(2)
 
 SLOW, SCALE_RATE = 0.01, 0.003  # the weight of the latest label in a mean, and in a scale
 DEVIATIONS_PER_SPREAD = 1.25  # a spread is a mean absolute deviation
@@ -32,6 +33,8 @@ class History:
     usual_age: float  # of the last label, at the most, for the rows learned
     label: float
     mean_label: float
+    floor: float  # 0, or minus infinity
+    ceiling: float  # 1, or infinity
     own_labels: int  # these four are `own_level`'s
     own_label: float
     own_fits: int
@@ -50,7 +53,9 @@ class Question:
     plausible_fit: float  # the fit, unless that is far out
     last_label: float
     proposal: float  # the correction, were it trusted fully; NaN while the signals warm up
-    correction: float
+    correction: float  # before the calibration
+    unit: float  # these two are what the calibration's shift and slope are multiplied by
+    share: float
 
 
 @kernel
@@ -71,6 +76,19 @@ def own_level(history: History, fit: float, asking: bool) -> float:
 def learn_own_level(history: History, label: float) -> None:
     history.own_labels += 1
     history.own_label += max(SLOW, 1.0 / history.own_labels) * (label - history.own_label)
+
+
+@kernel
+def note_range(history: History, low: float, high: float) -> None:
+    """Of the labels in the fit's window. An empty one leaves the limits as they were."""
+    if high < math.inf or not history.ceiling:
+        history.floor, history.ceiling = limits_of(low, high)
+
+
+@kernel
+def limits_of(low: float, high: float) -> tuple[float, float]:
+    """The floor and the ceiling that labels in this range may have."""
+    return 0.0 if low >= 0.0 else -math.inf, 1.0 if high == 1.0 and low in (0.0, 1.0) else math.inf
 
 
 @kernel
@@ -129,7 +147,11 @@ def learn_history(
         history.usual_age = max(believed, AGE_DECAY * history.usual_age)
     history.labelled, history.label = question.moment, label
     history.mean_label += max(SLOW, 1.0 / history.labels) * (label - history.mean_label)
-    rate = max(SCALE_RATE, 1.0 / history.labels)
+    learn_scales(scales, values, max(SCALE_RATE, 1.0 / history.labels))
+
+
+@kernel
+def learn_scales(scales: Floats, values: Floats, rate: float) -> None:
     for j in range(len(values)):
         scales[MEANS, j] += rate * (values[j] - scales[MEANS, j])
         scales[SPREADS, j] += rate * (abs(values[j] - scales[MEANS, j]) - scales[SPREADS, j])

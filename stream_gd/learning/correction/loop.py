@@ -3,6 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
+from stream_gd.learning.correction.calibration import calibrate, calibrated
 from stream_gd.learning.correction.families import FAMILIES, in_turn
 from stream_gd.learning.correction.family import Event, Lesson
 from stream_gd.learning.correction.history import (
@@ -10,6 +11,7 @@ from stream_gd.learning.correction.history import (
     LABEL_INPUT,
     learn_history,
     learn_own_level,
+    note_range,
     own_level,
     pose,
     size_of,
@@ -23,18 +25,20 @@ from stream_gd.learning.correction.stacking import (
     learn_weights,
     propose,
     regression_in,
+    usual_error,
 )
 from stream_gd.learning.events import Flags, Floats, Integers, Records
 from stream_gd.learning.fit.records import Fitted, Solver
 from stream_gd.learning.inputs.steps import Action, Steps
-from stream_gd.learning.kernels.compiled import entry_point, kernel, spliced, subroutine
+from stream_gd.learning.kernels.compiled import entry_point, kernel, spliced
 from stream_gd.learning.kernels.intrinsics import borrowed, prefetch
 from stream_gd.learning.kernels.robust import within
 from stream_gd.learning.kernels.vectors import copy
 from stream_gd.learning.results import Outcome
+from stream_gd.learning.storage.tables import clear_entry
 
 WARM_UP = 5  # labels before the signals mean anything
-USUAL_MISS = 2.0  # typical errors: what a signal missed by counts as no more
+USUAL_MISS = 1.6  # usual errors: what a signal missed by counts as no more
 
 _read_families, _learn_families, _release_families = in_turn(FAMILIES)
 
@@ -47,14 +51,18 @@ class Scratch(NamedTuple):
     misses: Floats
     solver: Solver
     sums: Floats
+    slopes: Floats
 
 
 class Correctors(NamedTuple):
     timed: bool
+    fields: Integers
     histories: Records  # by series
     scales: Floats
     stacks: Records
     sums: Floats
+    calibrations: Records
+    links: Floats
     questions: Records  # by ticket
     asked: Floats  # the signals, as the event was answered
     families: Any
@@ -67,11 +75,13 @@ class Corrected(NamedTuple):
     """What the correction makes of each step."""
 
     corrections: Floats
+    estimates: Floats
+    """The predictions before they were calibrated, which are nearer the median."""
     stale: Flags
     cells: Integers
     new_cells: Flags
     contributions: Floats
-    """The offset's, then each signal's. Empty unless they were asked for."""
+    """The offset's, each signal's and the calibration's. Empty unless they were asked for."""
 
 
 @entry_point
@@ -92,11 +102,11 @@ def correct(
         if steps.new_series[i] or (is_lost(models.stacks[series]) and not asking):
             restarts = 0 if steps.new_series[i] else history.restarts + 1
             _release_families(models.families, series)
-            _clear(models.series_bytes, series)
+            clear_entry(models.series_bytes, series)
             history.restarts = restarts
         for group in range(steps.groups.shape[1]):
             if steps.new_groups[i, group]:
-                _clear(models.level_bytes, steps.groups[i, group])
+                clear_entry(models.level_bytes, steps.groups[i, group])
 
         is_late, label, mass = action == Action.LEARN_KEPT, steps.labels[i], fitted.columns[i, 0]
         if action >= Action.RELABEL or (is_late and steps.new_series[i]):
@@ -108,6 +118,7 @@ def correct(
         if not is_late:
             shift = own_level(history, fitted.predictions[i], asking) if steps.split[i] else 0.0
             question.fit = fitted.predictions[i] + shift
+            note_range(history, fitted.label_ranges[i, 0], fitted.label_ranges[i, 1])
             time, local_time = steps.times[i], steps.local_times[i]
             pose(question, history, models.scales[series], models.timed, time, local_time)
             if not asking:
@@ -123,6 +134,8 @@ def correct(
             is_late,
             question,
             history,
+            fitted.columns[i],
+            models.fields,
             inputs,
             models.scratch.scores,
             models.scratch.features,
@@ -137,10 +150,13 @@ def correct(
             copy(signals, models.asked[ticket])
             stack, parts = models.stacks[series], corrected.contributions[i]
             if history.labels >= WARM_UP and not is_lost(stack):
-                propose(stack, models.sums[series, WEIGHTS], signals, question, parts)
+                propose(stack, models.sums[series, WEIGHTS], signals, question, parts[:-1])
+            corrected.estimates[i] = estimate = question.fit + question.correction
+            own, link = models.calibrations[series], models.links[series]
+            expected = calibrated(own, link, history, question, models.scratch.slopes)
+            corrected.corrections[i] = expected - fitted.predictions[i]
             if len(parts):
-                parts[0] += shift
-        corrected.corrections[i] = question.correction + shift
+                parts[0], parts[-1] = parts[0] + shift, expected - estimate
         corrected.stale[i] = question.freshness < 1.0
         if learns:
             _learn(models, event, label, mass)
@@ -159,14 +175,6 @@ def _fetch_ahead(models: Correctors, series: int, coming: int, levels: Integers)
     for group in range(len(levels)):
         for array in range(len(models.level_bytes)):
             prefetch(models.level_bytes[array], levels[group])
-
-
-@subroutine
-def _clear(arrays: Any, entry: int) -> None:
-    for array in range(len(arrays)):
-        own = arrays[array][entry]
-        for byte in range(len(own)):
-            own[byte] = 0
 
 
 @kernel
@@ -190,7 +198,7 @@ def _learn(models: Correctors, event: Event, label: float, mass: float) -> None:
     error = residual - question.proposal if is_warm else 0.0
     event.history.labels += 1
     # What each signal should have been, were its weight 1, less what it has become since.
-    bound = USUAL_MISS * stack.typical if is_warm else 0.0
+    bound = USUAL_MISS * usual_error(stack) if is_warm else 0.0
     for j in range(len(row)):
         scratch.misses[j] = within(error + fit.weights[j] * row[j] - scratch.signals[j], bound)
     if is_warm:
@@ -198,4 +206,6 @@ def _learn(models: Correctors, event: Event, label: float, mass: float) -> None:
         learn_weights(stack, fit, scratch.solver, row, label, error, mass)
         learn_trust(stack, question, label, last_label)
     _learn_families(models.families, event, Lesson(label, error, stack.typical), scratch.misses)
+    own, link = models.calibrations[event.series], models.links[event.series]
+    calibrate(own, link, event.history, question, label, mass, scratch.slopes)
     learn_history(event.history, models.scales[event.series], question, scratch.values, label)

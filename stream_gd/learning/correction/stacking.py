@@ -35,6 +35,7 @@ BLUNDER, BLUNDERS_TO_RESTART = 10.0, 30  # times the error of the fit; and in a 
 class Stack:
     sums: FitState
     typical: float  # the size of its errors
+    squares: float  # their mean
     unit: float  # near `typical`, but steady: the error of a row whose mass is 1
     unsolved: int  # rows since the last descent
     last_size: float  # of the last error
@@ -74,10 +75,23 @@ def propose(
 
 
 @kernel
+def usual_error(stack: Stack) -> float:
+    """It goes by the squares too, so that where most labels are 0, a sale is no outlier."""
+    return max(stack.typical, math.sqrt(stack.squares))
+
+
+@kernel
+def _mass_of(stack: Stack, error: float) -> float:
+    """Huber's weight."""
+    usual = usual_error(stack)
+    return stack.unit / stack.typical * (usual / max(abs(error), usual))
+
+
+@kernel
 def learn_trust(stack: Stack, question: Question, label: float, last_label: float) -> None:
     """`last_label` is the signal of that name."""
     residual, proposal = label - question.fit, question.proposal
-    mass = stack.unit / max(abs(residual - question.correction), stack.typical)
+    mass = _mass_of(stack, residual - question.correction)
     is_blunder = abs(residual - proposal) > BLUNDER * abs(residual) + ROUNDING * abs(label)
     stack.blunders = stack.blunders + 1 if is_blunder else 0
     stack.label_lead += LEAD_RATE * (abs(residual) - abs(residual - last_label) - stack.label_lead)
@@ -90,18 +104,16 @@ def learn_trust(stack: Stack, question: Question, label: float, last_label: floa
 def learn_weights(
     stack: Stack, fit: Fit, solver: Solver, row: Floats, label: float, error: float, mass: float
 ) -> None:
-    """`row` is the residual and the signals, and is overwritten.
-
-    Dividing a large error's mass by its size makes this close to least absolute deviations.
-    """
+    """`row` is the residual and the signals, and is overwritten."""
     size, rows = max(abs(error), ROUNDING * abs(label), TINY), fit.state.samples + 1
     # A wild error is believed when the two before it were as large.
-    believed = min(size, WILD * max(stack.typical, stack.run_size)) if rows > 5 else size
+    believed = min(size, WILD * max(usual_error(stack), stack.run_size)) if rows > 5 else size
     stack.run_size, stack.last_size = min(size, stack.last_size), size
     stack.typical += max(TYPICAL_RATE, 1.0 / rows) * (believed - stack.typical)
+    stack.squares += max(TYPICAL_RATE, 1.0 / rows) * (believed * believed - stack.squares)
     # Or rows from a spell without errors would outweigh all that follow.
     stack.unit = min(max(stack.unit, stack.typical / UNIT_RANGE), stack.typical * UNIT_RANGE)
-    exchange(fit, row, mass * stack.unit / max(size, stack.typical), row, 0.0)
+    exchange(fit, row, mass * _mass_of(stack, error), row, 0.0)
     stack.unsolved += 1
     if stack.unsolved >= min(ROWS_PER_DESCENT, rows // 32) or stack.run_size > WILD * stack.typical:
         _descend(stack, fit, solver)

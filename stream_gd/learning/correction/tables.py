@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from stream_gd.learning.correction.calibration import PARAMETERS, Calibration
 from stream_gd.learning.correction.families import FAMILIES, linked
 from stream_gd.learning.correction.family import input_axis
-from stream_gd.learning.correction.history import History, Question
+from stream_gd.learning.correction.history import SCALES, History, Question
 from stream_gd.learning.correction.loop import Corrected, Correctors, Scratch
 from stream_gd.learning.correction.stacking import FIRST_SIGNALS, VECTORS, Stack, solve_all
 from stream_gd.learning.fit.descent import new_solver
@@ -20,6 +21,7 @@ from stream_gd.learning.storage.tables import Part, Store, as_bytes
 def blank_corrected(steps: int, cells: int = 0, signals: int = 0) -> Corrected:
     return Corrected(
         corrections=np.zeros(steps),
+        estimates=np.full(steps, np.nan),
         stale=np.zeros(steps, np.bool_),
         cells=np.zeros((steps, cells), np.int64),
         new_cells=np.zeros((steps, cells), np.bool_),
@@ -32,15 +34,19 @@ class Corrections(Part):
         super().__init__(store, "correction")
         self._timed = columns.settings.correction_is_timed
         self.families = [family(store, columns) for family in FAMILIES]
+        self.pools = [pool for family in self.families for pool in family.pools]
+        link = Axis("link parameter", PARAMETERS)
         names = (*FIRST_SIGNALS, *(name for family in self.families for name in family.signals))
         self.signals = names[1:]
         self._axis, inputs = Axis("signal", names).in_lanes(), input_axis(columns)
         self.declare(
             "series",
             histories=Array(History),
-            scales=Array(float, (Axis("scale", ("mean", "spread")), inputs)),
+            scales=Array(float, (SCALES, inputs)),
             stacks=Array(Stack),
             sums=Array(float, (self._axis.block(VECTORS, ["comoments"]), self._axis), matrices=1),
+            calibrations=Array(Calibration),
+            links=Array(float, (link.block(["values"], ["certainty"]), link)),
         )
         self.declare("ticket", questions=Array(Question), asked=Array(float, (self._axis,)))
         width, solver = len(self._axis.labels), np.zeros(len(names), np.bool_)
@@ -50,16 +56,18 @@ class Corrections(Part):
             *vectors,
             solver=new_solver(solver, intercept=True, iterations=1),
             sums=zeros((2 + width, width)),
+            slopes=np.zeros((2, len(PARAMETERS))),
         )  # type: ignore[misc]
 
     def blank(self, steps: int, explain: bool = False) -> Corrected:
         cells = sum(family.cells for family in self.families)
-        return blank_corrected(steps, cells, explain * (1 + len(self.signals)))
+        return blank_corrected(steps, cells, explain * (2 + len(self.signals)))
 
-    def arrays(self) -> Correctors:
+    def arrays(self, columns: Columns) -> Correctors:
         """Good until a table grows."""
         return Correctors(
             self._timed,
+            columns.fields,
             **self.declared(),
             families=linked(self.families, len(FIRST_SIGNALS)),
             series_bytes=self._bytes_in("series"),
@@ -74,6 +82,10 @@ class Corrections(Part):
 
     def restore(self, saved: Saved) -> None:
         """The weights of the signals that remain take over from those that are gone."""
+        for pool in self.pools:
+            pool.restore()
+        for family in self.families:
+            family.restore(saved)
         if not set(saved.labels.get(self._axis.name, ())) <= {None, *self._axis.labels}:
             count = self.store["series"].used
             solve_all(

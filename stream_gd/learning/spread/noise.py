@@ -6,20 +6,18 @@ for the band that its prediction is in: errors are larger at rush hour, and for 
 
 import math
 
-from stream_gd.learning.events import Flags, Floats, Integers
 from stream_gd.learning.kernels.compiled import kernel
-from stream_gd.learning.kernels.robust import FAR_OUT, ROUNDING, TINY, place_on, within
+from stream_gd.learning.kernels.robust import FAR_OUT, ROUNDING, TINY, within
 from stream_gd.learning.results import SURPRISING
 from stream_gd.learning.spread.records import Answer, Noise
 
-BANDS = 9
 FIRST_LABELS = 20  # before these, too little is known to call anything surprising
+COUNTS = 100  # whole labels in a row, after which they are taken for counts
 
 # The weight of the latest label in each mean.
-FAST, SLOW, FACTOR_RATE, LABEL_RATE, RECENT, USUAL = 0.15, 0.01, 0.012, 0.003, 1 / 30, 0.001
+FAST, SLOW, LABEL_RATE, RECENT, USUAL = 0.15, 0.01, 0.003, 1 / 30, 0.001
 FAST_SHARE = 0.3
 LARGE = 4.0  # expected errors: a lone error counts as no larger
-FACTOR_RANGE = 10.0
 ECHO = 1 / 3  # so the return from a spike is no second surprise
 
 CHANGED = 3.5  # times the fit's usual error
@@ -27,36 +25,13 @@ LASTING = 16.0  # labels that miss by twice that
 
 
 @kernel
-def band_of(noise: Noise, prediction: float) -> int:
-    score = within((prediction - noise.mean_label) / (1.25 * noise.spread + TINY), FAR_OUT)
-    return int(place_on(score, BANDS) + 0.5)
-
-
-@kernel
-def start_factors(factors: Floats, entries: Integers, new: Flags) -> None:
-    """Factors are stored less 1, so that a new one is 0."""
-    for j in range(len(entries)):
-        if new[j]:
-            factors[entries[j]] = 0.0
-
-
-@kernel
-def times_factors(product: float, factors: Floats, entries: Integers) -> float:
-    for j in range(len(entries)):
-        product *= 1.0 + factors[entries[j]]
-    return product
-
-
-@kernel
-def grow_factors(factors: Floats, entries: Integers, growth: float) -> None:
-    for j in range(len(entries)):
-        if entries[j]:
-            factors[entries[j]] = grown(factors[entries[j]], growth)
-
-
-@kernel
 def expected_error(noise: Noise, factor: float, prediction: float) -> float:
     return max(factor * _level(noise), _rounding(noise, prediction))
+
+
+@kernel
+def are_counts(noise: Noise) -> bool:
+    return noise.whole >= min(noise.scored, COUNTS)
 
 
 @kernel
@@ -72,13 +47,13 @@ def _rounding(noise: Noise, label: float) -> float:
 
 @kernel
 def learn_noise(noise: Noise, factor: float, label: float, error: float) -> float:
-    """Returns the factors' growth. They are today's: the answer's would overshoot under a delay."""
+    """Returns the factors' surplus. They are today's: the answer's would overshoot under a delay."""
     noise.scored += 1
     size, level, first = abs(error) / factor, _level(noise), 1.0 / noise.scored
-    believed, growth = size, 1.0
+    believed, surplus = size, 0.0
     if noise.scored > FIRST_LABELS and level > _rounding(noise, label):
         believed = min(size, LARGE * max(level, noise.run_size))
-        growth = 1.0 + FACTOR_RATE * (min(size / level, LARGE) - 1.0)
+        surplus = min(size / level, LARGE) - 1.0
     noise.run_size, noise.last_size = min(size, noise.last_size), size
     noise.slow += max(SLOW, first) * (believed - noise.slow)
     noise.fast += max(FAST, first) * (believed - noise.fast)
@@ -87,12 +62,8 @@ def learn_noise(noise: Noise, factor: float, label: float, error: float) -> floa
         gap = within(gap, 2.0 * FAR_OUT * noise.spread)
     noise.mean_label += max(LABEL_RATE, first) * gap
     noise.spread += max(LABEL_RATE, first) * (abs(gap) * (first < 1.0) - noise.spread)
-    return growth
-
-
-@kernel
-def grown(excess: float, growth: float) -> float:
-    return min(max((1.0 + excess) * growth, 1.0 / FACTOR_RANGE), FACTOR_RANGE) - 1.0
+    noise.whole = min(noise.whole + 1, COUNTS) if label % 1.0 == 0.0 else 0
+    return surplus
 
 
 @kernel

@@ -2,7 +2,8 @@
 
 
 class Bounds:
-    coverage: float  # 0 for no intervals
+    lower: int  # the places of the interval's levels, which are the same if there is none
+    upper: int
     clip_to_labels: bool
     clip_low: float
     clip_high: float
@@ -14,6 +15,9 @@ class Answer:
 
     prediction: float
     fit: float
+    estimate: float  # before it was calibrated
+    scale: float  # the size of error that its quantiles went by
+    floor: float
     lower: float
     upper: float
     expected: float  # the size of error, once there have been enough labels to go by
@@ -24,6 +28,7 @@ class Noise:
     """The sizes of a model's published errors."""
 
     scored: int
+    whole: int  # labels in a row that were whole numbers
     mean_label: float
     spread: float  # of the labels
     slow: float  # these four are divided by the factors of each event's cells and band

@@ -4,42 +4,48 @@ import math
 
 import numpy as np
 
-from stream_gd.config.model import ModelSettings
+from stream_gd.learning.correction.history import SCALES
 from stream_gd.learning.events import Floats, Integers
+from stream_gd.learning.inputs.columns import Columns
 from stream_gd.learning.kernels.compiled import dtype_of, new_record
 from stream_gd.learning.kernels.robust import ROUNDING, TINY
-from stream_gd.learning.spread.intervals import ORDERS, errors_kept, resized
+from stream_gd.learning.spread.factors import BANDS, MEMORY, Factor
 from stream_gd.learning.spread.loop import Scored, Scorers
-from stream_gd.learning.spread.noise import BANDS
+from stream_gd.learning.spread.noise import FIRST_LABELS
+from stream_gd.learning.spread.quantiles import (
+    CONSTANT,
+    LABELS,
+    LEVEL_FACTORS,
+    TERMS,
+    Quantiles,
+    first_guess,
+)
 from stream_gd.learning.spread.records import Answer, Bounds, ErrorTotals, Noise
 from stream_gd.learning.storage.axes import Array, Axis
-from stream_gd.learning.storage.saved import Saved, require
-from stream_gd.learning.storage.tables import Part, Store
-
-
-def blank_scored(steps: int) -> Scored:
-    return Scored(np.empty(steps, dtype_of(Answer)), np.empty(steps), np.empty(steps, np.bool_))
+from stream_gd.learning.storage.saved import Saved
+from stream_gd.learning.storage.tables import Part, Store, as_bytes
 
 
 class Spreads(Part):
-    def __init__(self, store: Store, settings: ModelSettings) -> None:
+    def __init__(self, store: Store, columns: Columns) -> None:
         super().__init__(store, "spread")
-        self._errors = ORDERS, Axis.numbered("error", errors_kept(settings.interval))
+        settings = columns.settings
+        tail = round((1 - (settings.interval or 0)) / 2, 12)
+        ends = (tail, round(1 - tail, 12)) if settings.interval else ()
+        self.levels = sorted({*settings.quantiles, *ends})
+        self._quantiles = Part(store, "quantiles")
+        self._declare_quantiles(columns)
         self.declare(
-            "key",
-            noise=Array(Noise),
-            bands=Array(np.float32, (Axis.numbered("band", BANDS),)),
-            errors=Array(float, self._errors),
-            errors_seen=Array(np.int64),
+            "key", noise=Array(Noise), bands=Array(Factor, (Axis.numbered("band", BANDS),))
         )
-        self.declare("cell", cell_factors=Array(float))
-        self.declare("level", level_factors=Array(float))
+        self.declare("cell", cell_factors=Array(Factor))
+        self.declare("level", level_factors=Array(Factor))
         self.declare("ticket", answers=Array(Answer))
-        self.totals, self._blank = new_record(ErrorTotals), new_record(Noise)
+        self.totals = new_record(ErrorTotals)
         low, high = settings.clip if isinstance(settings.clip, tuple) else (-math.inf, math.inf)
         self._bounds = new_record(
             Bounds,
-            coverage=settings.interval or 0,
+            **dict(zip(("lower", "upper"), map(self.levels.index, ends), strict=False)),
             clip_to_labels=settings.clip == "auto",
             clip_low=low,
             clip_high=high,
@@ -48,7 +54,24 @@ class Spreads(Part):
 
     def arrays(self) -> Scorers:
         """Good until a table grows."""
-        return Scorers(self._bounds, self.totals, self._blank, **self.declared())
+        own = Quantiles(
+            np.array(self.levels, float), **self._quantiles.declared(), entries=self._entries
+        )
+        by_key = [*self.declared("key").values(), *self._quantiles.declared("key").values()]
+        return Scorers(
+            self._bounds,
+            self.totals,
+            **self.declared(),
+            quantiles=own,
+            key_bytes=tuple(map(as_bytes, by_key)),
+        )
+
+    def blank(self, steps: int) -> Scored:
+        answers, quantiles = (
+            np.empty(steps, dtype_of(Answer)),
+            np.full((steps, len(self.levels)), math.nan),
+        )
+        return Scored(answers, quantiles, np.empty(steps), np.empty(steps, np.bool_))
 
     def errors(self, slots: Integers) -> tuple[Floats, Floats]:
         """The recent and the usual ones. NaN where nothing has been scored."""
@@ -66,9 +89,37 @@ class Spreads(Part):
         return np.where(noise["scored"] > 0, recent / usual, math.nan)
 
     def adapt(self, saved: Saved) -> None:
-        """Another coverage keeps another number of errors."""
-        errors, seen = saved["spread/errors"], saved["spread/errors_seen"]
-        require(seen >= 0, "a count of errors is negative")
-        if errors.shape[2] != (kept := len(self._errors[1].labels)):
-            errors, saved.arrays["spread/errors_seen"] = resized(errors, seen, kept)
-            saved.put("spread/errors", errors, "key", *self._errors)
+        """Earlier releases kept bare factors, and for an interval each model's latest errors."""
+        for name in ("spread/bands", "spread/cell_factors", "spread/level_factors"):
+            if name in saved.arrays and not saved[name].dtype.names:
+                factors = np.full(saved[name].shape, MEMORY, dtype_of(Factor))
+                factors["excess"], saved.arrays[name] = saved[name], factors
+        if (
+            (errors := saved.arrays.get("spread/errors")) is not None
+            and errors.size
+            and self.levels
+        ):
+            counts = saved["spread/errors_seen"].clip(0, errors.shape[2])[:, None]
+            ranks = ((counts - 1).clip(0) * np.array(self.levels)).round().astype(np.int64)
+            found = np.take_along_axis(errors[:, 1], ranks, 1) - list(map(first_guess, self.levels))
+            weights = np.zeros((*ranks.shape, len(TERMS)))
+            weights[..., LABELS], weights[..., CONSTANT] = counts, found * (counts >= FIRST_LABELS)
+            saved.put("quantiles/weights", weights, "key", *self._weights)
+
+    def _declare_quantiles(self, columns: Columns) -> None:
+        levels = Axis("quantile", list(map(repr, self.levels)))
+        numeric = Axis("scaled column", columns.numeric_axis.labels * bool(self.levels))
+        factors = [f"{column} {band}" for column in numeric.labels for band in range(BANDS)]
+        fields = len(columns.settings.categorical) * bool(self.levels)
+        factors += [f"level {level}" for level in range(LEVEL_FACTORS if fields else 0)]
+        self._weights, self._entries = (
+            (levels, Axis("term", TERMS)),
+            np.zeros(len(numeric.labels) + fields, np.int64),
+        )
+        self._quantiles.declare(
+            "key",
+            weights=Array(float, self._weights),
+            scales=Array(float, (SCALES, numeric)),
+            factors=Array(Factor, (Axis("factor", factors),)),
+        )
+        self._quantiles.declare("ticket", told=Array(float, (levels,)))

@@ -11,7 +11,7 @@ from stream_gd.learning.inputs.clock import Clock
 from stream_gd.learning.inputs.join.ids import Entry, Stage, fingerprints
 from stream_gd.learning.kernels.compiled import dtype_of
 from stream_gd.learning.kernels.vectors import padded
-from stream_gd.learning.spread.noise import BANDS
+from stream_gd.learning.spread.factors import BANDS
 from stream_gd.learning.spread.records import Answer, Noise
 from stream_gd.learning.storage.axes import assign
 from stream_gd.learning.storage.tables import Arrays

@@ -14,7 +14,7 @@ from pydantic import ByteSize
 
 from stream_gd.errors import LimitError
 from stream_gd.learning.events import Flags, Integers
-from stream_gd.learning.kernels.compiled import entry_point
+from stream_gd.learning.kernels.compiled import entry_point, subroutine
 from stream_gd.learning.kernels.vectors import zeros
 from stream_gd.learning.storage.axes import Array, carry
 
@@ -26,13 +26,15 @@ TABLES = {
     "series": "series",
     "level": "levels of groups",
     "cell": "slots of seasons",
+    "network": "networks",
+    "page": "pages of networks' examples",
     "row": "rows",
     "ticket": "events waiting for a label",
     "id": "ids of events and labels",
 }
 """What their entries are. But for the first two, entry 0 stands for none."""
 
-PUBLISHED = ("key", "series", "level", "cell", "row")
+PUBLISHED = ("key", "series", "level", "cell", "network", "row")
 """Whoever writes to an entry of these must `touch` it, so that a copy costs only what changed."""
 
 _HUGE_PAGES, _LARGEST_STEP = 2**22, 2**30  # bytes; NumPy asks for huge pages from the first
@@ -173,6 +175,15 @@ class Table:
 def as_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
     """A row of bytes for each entry."""
     return array.reshape(len(array), math.prod(array.shape[1:])).view(np.uint8)
+
+
+@subroutine
+def clear_entry(arrays: Any, entry: int) -> None:
+    """In each of these, which are `as_bytes`."""
+    for array in range(len(arrays)):
+        own = arrays[array][entry]
+        for byte in range(len(own)):
+            own[byte] = 0
 
 
 @entry_point

@@ -4,7 +4,7 @@ A slot with few labels leans on the shorter period, and the shortest on the over
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from stream_gd.learning.kernels.compiled import dtype_of, kernel, subroutine
 from stream_gd.learning.kernels.robust import TINY, within
 from stream_gd.learning.kernels.vectors import copy
 from stream_gd.learning.storage.axes import Array, Axis
+from stream_gd.learning.storage.pools import Pool, Stock, give_back, take
 
 SLOTS = 144  # ten minutes of a day
 WORKDAYS = "workdays"
@@ -55,7 +56,7 @@ class Season:
 
 class Cell:
     effect: Effect
-    period: int  # the latest with a label; in a free cell, the next free one
+    period: int  # the latest with a label
     spread: float  # of its labels about their seasonal mean
     deviation_slope: float
     deviation_squares: float
@@ -70,11 +71,6 @@ class Deviation:
     slot_spread: float  # of the slots that they came from
 
 
-class Stock:
-    issued: int
-    free: int
-
-
 class Seasons(Family):
     class Arrays(NamedTuple):
         directories: Integers  # by series and slot, the cell
@@ -84,7 +80,7 @@ class Seasons(Family):
         cells: Records
         slopes: Floats
         seasons: Records
-        stock: Records
+        stock: Stock
 
     def set_up(self, columns: Columns, inputs: Axis) -> None:
         """A week has two tables: half-hours of a weekday and of a weekend day, and its hours."""
@@ -113,15 +109,11 @@ class Seasons(Family):
         )
         self.declare("ticket", asked=Array(float))
         self.declare("cell", cells=Array(Cell), slopes=Array(float, (inputs,)))
-        self.scratch = {"seasons": seasons, "stock": np.zeros(1, dtype_of(Stock))}
+        self.scratch = {"seasons": seasons}
+        self.pools = (Pool(self.store, "cell", self.cells, len(slots)),)
 
-    def prepare(self, steps: int) -> None:
-        table, most = self.store["cell"], self["directories"][: self.store["series"].used].size
-        self.scratch["stock"]["issued"] = table.used
-        table.reserve(table.used + min(steps * self.cells, most))
-
-    def finish(self) -> None:
-        self.store["cell"].use(self.scratch["stock"][0].issued)
+    def arrays(self) -> tuple[Any, ...]:
+        return self.Arrays(**self.declared(), **self.scratch, stock=self.pools[0].stock())
 
     def profiles(self, series: Integers) -> dict[str, list[SeasonProfile]]:
         cells, found = self["directories"][series], {}
@@ -209,12 +201,8 @@ class Seasons(Family):
     @staticmethod
     @subroutine
     def release(own: Arrays, series: int) -> None:
-        stock = own.stock[0]
         for slot in range(own.directories.shape[1]):
-            cell = own.directories[series, slot]
-            if cell:
-                own.cells[cell].period = stock.free
-                stock.free = cell
+            give_back(own.stock, own.directories[series, slot])
 
 
 @kernel
@@ -229,10 +217,7 @@ def _find_slot(season: Season, local_time: float) -> None:
 
 @kernel
 def _take_cell(own: Seasons.Arrays) -> int:
-    stock = own.stock[0]
-    cell = stock.free or stock.issued
-    stock.issued += int(not stock.free)
-    stock.free = own.cells[stock.free].period
+    cell = take(own.stock)
     own.cells[cell] = own.cells[0]
     copy(own.slopes[0], own.slopes[cell])
-    return int(cell)
+    return cell

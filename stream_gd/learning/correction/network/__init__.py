@@ -1,0 +1,1 @@
+"""A small neural network, for what features and levels do only together."""
