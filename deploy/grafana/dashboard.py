@@ -225,6 +225,14 @@ def comparison() -> list[Panel]:
             },
             span=6,
         ),
+        chart(
+            "Log loss",
+            "short",
+            "While every label is 0 or 1, judge by this. Lower is better. All but published are "
+            "on the same events.",
+            {"{{learner}}": f"{rate('log_loss', by='learner')} / {rate('scored', by='learner')}"},
+            span=24,
+        ),
     ]
 
 

@@ -7,8 +7,15 @@ from itertools import islice, pairwise
 from stream_gd.backtest.result import ReplayResult
 from stream_gd.backtest.stretches import STRETCH, STRETCH_EVERY
 from stream_gd.backtest.timeline import Point, Timeline
-from stream_gd.baseline.scores import OURS, Scores
-from stream_gd.cards.accuracy import accuracy_card, error_chart, relative, titles
+from stream_gd.baseline.scores import OURS, Measure, Scores
+from stream_gd.cards.accuracy import (
+    MEASURES,
+    accuracy_card,
+    error_chart,
+    error_columns,
+    relative,
+    titles,
+)
 from stream_gd.cards.card import Axis, Card, Chart, Line, Table, counted, number, sentences
 from stream_gd.cards.correction import correction_cards
 from stream_gd.cards.fit import convergence_card, loss_chart, weights_card, weights_chart
@@ -25,6 +32,8 @@ def replay_cards(result: ReplayResult, timeline: Timeline | None = None) -> list
     spaced = points[:: -(len(points) // _ERROR_POINTS + 1)][::-1]
     cards = [_windows(result, spaced)] if len(result.views) > 1 and result.scores.scored else []
     cards.append(_accuracy(result, spaced))
+    if result.model.quantiles:
+        cards.append(_quantiles(result))
     if result.model.key:
         cards.append(_keys(result, _KEYS_REPORTED if timeline else _KEYS_PRINTED))
     if timeline or not result.model.key:
@@ -34,17 +43,18 @@ def replay_cards(result: ReplayResult, timeline: Timeline | None = None) -> list
 
 def _windows(result: ReplayResult, points: Sequence[Point]) -> Card:
     scores = {window: result.scores.of_window(window) for window in result.views}
-    errors = {window: each.mae(OURS) or 0.0 for window, each in scores.items()}
+    errors = {window: each.error(OURS) for window, each in scores.items()}
     best, second, *_ = ranked = sorted(errors, key=errors.__getitem__)
+    measure, totals = result.scores.measure, [point.scores for point in points]
     answer = (
-        f"--window {best}. Its mean error, {number(errors[best])}, is "
+        f"--window {best}. Its {MEASURES[measure]}, {number(errors[best])}, is "
         f"{relative(errors[best], errors[second])} that of the next best, {second}."
     )
-    rows = [[each, number(errors[each]), number(scores[each].rmse(OURS))] for each in ranked]
-    totals = [point.scores for point in points]
-    lines = [Line(f"window {each}", _errors_along(totals, each, OURS)) for each in ranked]
-    charts = [Chart(_rows(points), "mean error", lines, "log")] if points else []
-    table = Table(["Window", "Mean error", "RMSE"], rows)
+    columns = {each: error_columns(scores[each]) for each in ranked}
+    rows = [[each, *(number(of(OURS)) for of in columns[each].values())] for each in ranked]
+    lines = [Line(f"window {each}", _errors_along(totals, each, OURS, measure)) for each in ranked]
+    charts = [Chart(_rows(points), MEASURES[measure], lines, "log")] if points else []
+    table = Table(["Window", *columns[best]], rows)
     note = f"Everything below is for --window {best}."
     return Card("windows", "Which window is best?", answer, table, charts, note)
 
@@ -64,11 +74,12 @@ def _accuracy(result: ReplayResult, points: Sequence[Point]) -> Card:
     names = [
         name for name in titles(shown) if totals and name in totals[-1].of_window(window).errors
     ]
-    errors = {name: _errors_along(totals, window, name) for name in names}
+    errors = {name: _errors_along(totals, window, name, shown.measure) for name in names}
     coverage, skipped = result.interval_coverage, shown.skipped
     note = sentences(
-        result.river and f"River's model is {result.river}.",
+        result.river and not shown.is_yes_or_no and f"River's model is {result.river}.",
         compared
+        and not shown.is_yes_or_no
         and compared.blow_up_row is not None
         and f"River first blew up near row {compared.blow_up_row:,}.",
         in_stretches
@@ -77,16 +88,30 @@ def _accuracy(result: ReplayResult, points: Sequence[Point]) -> Card:
         skipped and f"There were too many keys for it, so {skipped:,} events were left out.",
         coverage is not None and f"The intervals covered {coverage:.1%} of the labels.",
     )
-    charts = [error_chart(_rows(points), errors)] if points else []
-    card = accuracy_card(result.experiment.learned_by[window], shown, charts, note)
-    if not (in_stretches or from_nothing):
+    charts = [error_chart(_rows(points), errors, shown.measure)] if points else []
+    whole = own if in_stretches or from_nothing else None
+    return accuracy_card(result.experiment.learned_by[window], shown, charts, note, whole)
+
+
+def _quantiles(result: ReplayResult) -> Card:
+    card = Card("quantiles", "Are the quantiles right?", "No label has met a quantile.")
+    if not (scores := result.findings.quantiles[result.best_window].by_level()):
         return card
-    whole = (
-        f"Over all {counted(own.scored, 'real label' if own.discarded else 'label')} the mean "
-        f"error is {number(own.mae(OURS))}. "
-        f"For a fair comparison, a fresh copy of the model was given the same rows as River."
+    gaps = {at: max(each.under - at, at - each.at_or_under, 0) for at, each in scores.items()}
+    worst = max(gaps, key=gaps.__getitem__)
+    answer = (
+        f"Over {counted(scores[worst].scored, 'label')}, the share under each is within "
+        f"{100 * gaps[worst]:.1f} points of its level."
     )
-    return replace(card, answer=sentences(whole, card.answer))
+    shares = {"At or under": [f"{each.at_or_under:.1%}" for each in scores.values()]}
+    under, note = [f"{each.under:.1%}" for each in scores.values()], ""
+    if under != shares["At or under"]:
+        shares["Under"] = under
+        note = "Some labels equal their quantile, so a level is right between its two shares."
+    losses = [number(each.pinball_loss) for each in scores.values()]
+    rows = list(zip(map(str, scores), *shares.values(), losses, strict=True))
+    table = Table(["Level", *shares, "Pinball loss"], rows)
+    return replace(card, answer=answer, table=table, note=note)
 
 
 def _keys(result: ReplayResult, limit: int) -> Card:
@@ -161,10 +186,12 @@ def _surprises(result: ReplayResult, limit: int | None) -> Card:
     return surprises_card(tally, when, table)
 
 
-def _errors_along(totals: Sequence[Scores], window: str, name: str) -> list[float | None]:
+def _errors_along(
+    totals: Sequence[Scores], window: str, name: str, measure: Measure
+) -> list[float | None]:
     """The mean error between each total and the one before."""
     steps = pairwise([Scores(errors={}), *(each.of_window(window) for each in totals)])
-    return [after.mae_since(before, name) for before, after in steps]
+    return [after.mean_since(before, name, measure) for before, after in steps]
 
 
 def _rows(points: Sequence[Point]) -> Axis:

@@ -10,6 +10,7 @@ from stream_gd.backtest.delay import LabelDelay
 from stream_gd.backtest.experiment import Experiment
 from stream_gd.backtest.key_errors import KeyErrors
 from stream_gd.backtest.predictions import PredictionWriter
+from stream_gd.backtest.quantile_scores import QuantileScores
 from stream_gd.backtest.sorting import FileEvents
 from stream_gd.backtest.stretches import Stretches
 from stream_gd.backtest.surprises import Surprises
@@ -41,6 +42,7 @@ class Findings:
     tallies: dict[str, Tally] = field(default_factory=dict)
     key_errors: dict[str, KeyErrors] = field(default_factory=dict)
     surprises: dict[str, Surprises] = field(default_factory=dict)
+    quantiles: dict[str, QuantileScores] = field(default_factory=dict)
     scores: Scores = field(default_factory=lambda: Scores(errors={}))
 
 
@@ -69,6 +71,7 @@ class Backtest:
             tallies={window: Tally() for window in self.learners},
             surprises={window: Surprises() for window in self.learners},
             key_errors={window: KeyErrors() for window in self.learners},
+            quantiles={each: QuantileScores(experiment.model.quantiles) for each in self.learners},
         )
         self.timeline = Timeline() if options.report else None
 
@@ -128,6 +131,7 @@ class Backtest:
         for window, each in results.items():
             self.findings.tallies[window] += each.tally
             self.findings.surprises[window].add(each, rows)
+            self.findings.quantiles[window].add(each.by_step)
             if self.experiment.model.key:
                 self.findings.key_errors[window].add(
                     self._scorer.latest, window, each.by_step.fresh

@@ -36,6 +36,8 @@ class PredictionWriter:
             "label": events.labels,
         }
         columns = output_columns(Place.CSV, events, results, **own)
+        if quantiles := columns.pop("quantiles", None):
+            columns |= zip(map("q{}".format, quantiles.levels), quantiles.table.T, strict=True)
         if not self._has_header:
             self._file.write(",".join(columns).encode() + b"\n")
             self._has_header = True

@@ -11,7 +11,7 @@ from stream_gd.backtest.engine import Backtest, Findings
 from stream_gd.backtest.experiment import Experiment
 from stream_gd.backtest.key_errors import KeyScore
 from stream_gd.backtest.stretches import Compared
-from stream_gd.baseline.scores import OURS, RIVER, Scores
+from stream_gd.baseline.scores import OURS, PROBABILITIES, RIVER, Scores
 from stream_gd.config.baseline import BaselineSettings
 from stream_gd.config.model import ModelSettings
 from stream_gd.formats.decode.json_events import parse_record
@@ -59,7 +59,7 @@ class ReplayResult:
     def best_window(self) -> str:
         if not self.scores.scored:
             return next(iter(self.views))
-        return min(self.views, key=lambda window: self.scores.of_window(window).mae(OURS) or 0.0)
+        return min(self.views, key=lambda window: self.scores.of_window(window).error(OURS))
 
     @property
     def tally(self) -> Tally:
@@ -84,6 +84,7 @@ class ReplayResult:
 
     def as_json(self) -> dict[str, Any]:
         tally, scores, first = self.tally, self.findings.scores, next(iter(self.views))
+        own = scores.of_window(first)
         result: dict[str, Any] = {
             "rows": self.findings.rows,
             "learned": self.learned,
@@ -91,14 +92,17 @@ class ReplayResult:
             "scored": tally.scored,
             "mae": tally.absolute_error / tally.scored if tally.scored else None,
             "rmse": math.sqrt(tally.squared_error / tally.scored) if tally.scored else None,
-            "real_labels": {"scored": scores.scored, **_errors(scores.of_window(first), OURS)},
+            "real_labels": {"scored": scores.scored, **_errors(own, OURS)},
             "discarded_labels": scores.discarded,
+            "totals": {"predictions": own.prediction_total, "labels": own.label_total},
             "outcomes": dict(sorted((+tally.outcomes).items())),
             "incidents": dict(sorted((+tally.incidents).items())),
             "diagnosis": diagnose(self.model, tally),
             "baseline": None,
             **self._models(first),
         }
+        if scores.is_yes_or_no:
+            result["log_loss"] = tally.log_loss / tally.yes_or_no
         if self.model.interval:
             result["interval_coverage"] = _coverage(tally)
         if self.compared:
@@ -107,10 +111,10 @@ class ReplayResult:
                 "model": self.river,
                 "scored": compared.scored,
                 **_errors(compared, RIVER),
-                "best": compared.rivals[0] if compared.scored else None,
+                "best": compared.rivals()[0] if compared.scored else None,
                 "restarts": compared.failures,
                 "blow_ups": compared.blow_ups,
-                **{name: _errors(compared, name) for name in compared.errors if name != RIVER},
+                **{name: _errors(compared, name) for name in compared.predictors if name != RIVER},
             }
         if len(self.views) > 1:
             result["best_window"] = self.best_window
@@ -152,7 +156,7 @@ class ReplayResult:
             fields = field_names(parse_record(findings.first_line or b""))
         named = (*model.features, *model.categorical, model.target)
         absent = [name for name in named if name not in findings.present]
-        misspelt = [name for name in absent if fields and name not in fields]
+        misspelt = [name for name in model.sources(absent) if fields and name not in fields]
         if findings.rejected == findings.rows and not misspelt:
             reason, *_ = findings.examples.values()
             return f"every row was rejected, the first because {reason}"
@@ -166,9 +170,12 @@ class ReplayResult:
         # Encoded at once, as millions of live objects would keep the garbage collector busy.
         documents = view.documents(view.keys())
         models = {each.model: msgspec.Raw(msgspec.json.encode(each)) for each in documents}
-        return {"models": models} | (
-            {"key_errors": self.key_scores(window)} if self.model.key else {}
-        )
+        found: dict[str, Any] = {"models": models}
+        if self.model.key:
+            found["key_errors"] = self.key_scores(window)
+        if self.model.quantiles:
+            found["quantiles"] = self.findings.quantiles[window].by_level()
+        return found
 
 
 def _coverage(tally: Tally) -> float | None:
@@ -176,4 +183,7 @@ def _coverage(tally: Tally) -> float | None:
 
 
 def _errors(scores: Scores, name: str) -> dict[str, float | None]:
-    return {"mae": scores.mae(name), "rmse": scores.rmse(name), "bias": scores.bias(name)}
+    errors = {"mae": scores.mae(name), "rmse": scores.rmse(name), "bias": scores.bias(name)}
+    if scores.is_yes_or_no and name in PROBABILITIES:
+        errors["log_loss"] = scores.error(name)
+    return errors

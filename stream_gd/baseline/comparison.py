@@ -9,7 +9,7 @@ import numpy as np
 
 from stream_gd.baseline.river_setup import MAX_MODELS, RiverSetup
 from stream_gd.baseline.scorer import Scorer
-from stream_gd.baseline.scores import BLOW_UP, RIVER, Scores
+from stream_gd.baseline.scores import BLOW_UP, LOGISTIC, RIVER, Scores
 from stream_gd.baseline.simple_rivals import SimpleRivals
 from stream_gd.config.model import ModelSettings
 from stream_gd.learning.events import Events, Floats
@@ -37,9 +37,9 @@ class Comparison:
         first = next(iter(results.values()))
         steps = first.by_step
         river_has_answered = self._ask_river(steps)
-        table = np.full((len(steps.labels), 1 + len(self._simple.names)), np.nan)
-        table[steps.answered, 1:] = self._simple.predict(events, first)
-        table[:, 0], failures = river_has_answered()
+        table = np.full((len(steps.labels), 2 + len(self._simple.names)), np.nan)
+        table[steps.answered, 2:] = self._simple.predict(events, first)
+        table[:, :2], failures = river_has_answered()
         self._bring_to_labels(table, steps)
 
         largest = np.fmax.accumulate(np.append(self._largest_label, np.abs(steps.labels)))
@@ -50,7 +50,7 @@ class Comparison:
         self.first_blow_up = blown_up[0] * len(events) // len(table) if len(blown_up) else 0
         skipped = int((steps.slots >= MAX_MODELS).sum())
         scores = self._scorer.score(
-            results, dict(zip((RIVER, *self._simple.names), table.T, strict=True))
+            results, dict(zip((RIVER, LOGISTIC, *self._simple.names), table.T, strict=True))
         )
         return scores + Scores(-skipped, skipped, 0, {}, failures, len(blown_up))
 

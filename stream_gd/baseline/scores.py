@@ -4,21 +4,34 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import partial
+from typing import Literal
 
 import numpy as np
 
-from stream_gd.learning.events import Floats
+from stream_gd.learning.events import Flags, Floats
+from stream_gd.learning.results import LEAST_PROBABILITY
 
 OURS, RIVER, LAST_LABEL = LEARNERS = ("stream_gd", "river", "last_label")
 FIT = "fit"
 """Our prediction without its correction. It is scored only when there is one."""
 LAST_KEPT, LAST_SEASON, OF_GROUP = "last_kept_label", "last_season", "_of_group"
 """The parts of the other rivals' names, such as `last_season_7d_of_group`."""
+LOGISTIC, BASE_RATE = YES_OR_NO_RIVALS = ("river_logistic", "base_rate")
+"""These mean something only while every label is 0 or 1."""
+PROBABILITIES = (OURS, FIT, *YES_OR_NO_RIVALS)
+"""The predictors whose log loss is then given."""
+
+Measure = Literal["absolute", "squared", "log_loss"]
 
 BLOW_UP = 100
 """River has blown up when it predicts over this many times the largest label so far."""
 LARGEST_MISS = 1e140
 """Errors are capped here, so that no sum of squares overflows."""
+
+
+def are_not_yes_or_no(labels: Floats) -> Flags:
+    return np.asarray((np.abs(labels) > 0) & (labels != 1))
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +44,7 @@ class Errors:
     """Predictions less labels."""
     with_discarded: Fraction = Fraction()
     """`absolute`, had every label counted."""
+    log_loss: Fraction = Fraction()
 
     def __add__(self, other: "Errors") -> "Errors":
         return Errors(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))
@@ -54,6 +68,9 @@ class Scores:
     """Further labels, which the errors leave out. It falls when some prove real."""
     label_sizes: float = 0.0
     """The sum of the scored labels' magnitudes."""
+    label_total: float = 0.0
+    not_yes_or_no: int = 0
+    """Labels other than 0 and 1, scored or not."""
 
     @classmethod
     def of(cls, labels: Floats, predictions: Mapping[str, Floats]) -> "Scores":
@@ -62,12 +79,16 @@ class Scores:
             misses = misses.compress(complete, axis=1)
         misses = misses.clip(-LARGEST_MISS, LARGEST_MISS, out=misses)
         sums = np.abs(misses).sum(axis=1), np.square(misses).sum(axis=1), misses.sum(axis=1)
+        scored, losses = labels[complete], np.zeros(len(misses))
+        if not (others := int(are_not_yes_or_no(labels).sum())):
+            given_to_label = 1 + misses * (2 * scored - 1)
+            losses -= np.log(given_to_label.clip(LEAST_PROBABILITY, 1)).sum(axis=1)
         errors = {
-            name: Errors(*map(Fraction, (*own, own[0])))
-            for name, *own in zip(predictions, *sums, strict=True)
+            name: Errors(*map(Fraction, own))
+            for name, *own in zip(predictions, *sums, sums[0], losses, strict=True)
         }
-        sizes = float(np.abs(labels[complete]).sum())
-        return cls(len(labels), 0, misses.shape[1], errors, label_sizes=sizes)
+        of_labels = float(np.abs(scored).sum()), float(scored.sum()), others
+        return cls(len(labels), 0, len(scored), errors, 0, 0, 0, *of_labels)
 
     def among(self, every: "Scores") -> "Scores":
         """These, of the real labels, as a part of those of all labels."""
@@ -75,23 +96,16 @@ class Scores:
             name: replace(each, with_discarded=every.errors[name].absolute)
             for name, each in self.errors.items()
         }
-        discarded = every.scored - self.scored
-        return replace(self, covered=every.covered, errors=errors, discarded=discarded)
+        whole = replace(self, covered=every.covered, not_yes_or_no=every.not_yes_or_no)
+        return replace(whole, errors=errors, discarded=every.scored - self.scored)
 
     def __add__(self, other: "Scores") -> "Scores":
-        return Scores(
-            self.covered + other.covered,
-            self.skipped + other.skipped,
-            self.scored + other.scored,
-            {
-                name: self.errors.get(name, Errors()) + other.errors.get(name, Errors())
-                for name in self.errors | other.errors
-            },
-            self.failures + other.failures,
-            self.blow_ups + other.blow_ups,
-            self.discarded + other.discarded,
-            self.label_sizes + other.label_sizes,
-        )
+        errors = {
+            name: self.errors.get(name, Errors()) + other.errors.get(name, Errors())
+            for name in self.errors | other.errors
+        }
+        counts = (name for name in self.__slots__ if name != "errors")
+        return Scores(errors=errors, **{n: getattr(self, n) + getattr(other, n) for n in counts})
 
     def of_window(self, window: str) -> "Scores":
         """With this window's predictors, which are named `WINDOW/NAME`, under their plain names."""
@@ -103,8 +117,29 @@ class Scores:
         seen = self.covered + self.skipped
         return self.covered / seen if seen else None
 
+    @property
+    def is_yes_or_no(self) -> bool:
+        return bool(self.scored and not self.not_yes_or_no)
+
+    @property
+    def measure(self) -> Measure:
+        """That of the headline and the charts."""
+        return "log_loss" if self.is_yes_or_no else "absolute"
+
+    @property
+    def predictors(self) -> list[str]:
+        return [name for name in self.errors if self.is_yes_or_no or name not in YES_OR_NO_RIVALS]
+
+    def error(self, learner: str, measure: Measure | None = None) -> float:
+        """The mean, and of squares its root. 0 if nothing is scored."""
+        mean = float(getattr(self.errors[learner], measure or self.measure) / (self.scored or 1))
+        return math.sqrt(mean) if measure == "squared" else mean
+
     def mae(self, learner: str) -> float | None:
-        return float(self.errors[learner].absolute / self.scored) if self.scored else None
+        return self.error(learner, "absolute") if self.scored else None
+
+    def rmse(self, learner: str) -> float | None:
+        return self.error(learner, "squared") if self.scored else None
 
     def mae_with_discarded(self, learner: str) -> float | None:
         count = self.scored + self.discarded
@@ -116,12 +151,14 @@ class Scores:
         return float(self.errors[learner].signed / self.scored) if is_known else None
 
     @property
-    def rivals(self) -> list[str]:
+    def prediction_total(self) -> float:
+        return self.label_total + float(self.errors.get(OURS, Errors()).signed)
+
+    def rivals(self, measure: Measure | None = None) -> list[str]:
         """River, the best kind of last label, and the best season. The best of all is first."""
-
-        def error(name: str) -> Fraction:
-            return self.errors[name].absolute
-
+        error = partial(self.error, measure=measure)
+        if self.is_yes_or_no:  # a last label is no probability
+            return sorted(filter(self.errors.__contains__, YES_OR_NO_RIVALS), key=error)
         seasons = [name for name in self.errors if name.startswith(LAST_SEASON)]
         labels = [name for name in self.errors if name.startswith((LAST_LABEL, LAST_KEPT))]
         # A season that is no longer than a step, or has yet to come round, is the last label.
@@ -129,9 +166,6 @@ class Scores:
         kinds = labels, seasons, [RIVER] * (RIVER in self.errors)
         return sorted((min(kind, key=error) for kind in kinds if kind), key=error)
 
-    def mae_since(self, before: "Scores", learner: str) -> float | None:
-        count, earlier = self.scored - before.scored, before.errors.get(learner, Errors())
-        return float((self.errors[learner].absolute - earlier.absolute) / count) if count else None
-
-    def rmse(self, learner: str) -> float | None:
-        return math.sqrt(self.errors[learner].squared / self.scored) if self.scored else None
+    def mean_since(self, before: "Scores", learner: str, measure: Measure) -> float | None:
+        now, then = (getattr(s.errors.get(learner, Errors()), measure) for s in (self, before))
+        return float((now - then) / count) if (count := self.scored - before.scored) else None

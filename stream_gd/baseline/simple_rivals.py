@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_gd.baseline.scores import LAST_KEPT, LAST_LABEL, LAST_SEASON, OF_GROUP
+from stream_gd.baseline.scores import BASE_RATE, LAST_KEPT, LAST_LABEL, LAST_SEASON, OF_GROUP
 from stream_gd.config.correction import DAY, WEEK
 from stream_gd.config.model import ModelSettings
 from stream_gd.config.values import format_span
@@ -40,7 +40,8 @@ class SimpleRivals:
         self._periods = [each.total_seconds() for each in seasons]
         kept = [LAST_KEPT, *(f"{LAST_SEASON}_{format_span(each)}" for each in seasons)]
         self._has_groups = bool(model.groups or model.categorical)
-        self.names = [LAST_LABEL, *kept, *(name + OF_GROUP for name in kept if self._has_groups)]
+        of_group = [name + OF_GROUP for name in kept if self._has_groups]
+        self.names = [LAST_LABEL, BASE_RATE, *kept, *of_group]
         self._series: OrderedDict[Hashable, _Series] = OrderedDict()
         self._unlabelled: OrderedDict[str, tuple[_Series, _Series | None, float]] = OrderedDict()
         self._gap = min(self._periods, default=0) / _LABELS_IN_A_SEASON
@@ -65,7 +66,7 @@ class SimpleRivals:
             own, part = self._find(key), group and self._find((key, group))
             if self._model.horizon and label == label:  # it comes with its own label
                 self._note(own, part, time, label, held)
-            found.append(own.last)
+            found += own.last, own.ones / own.count
             of_key = own.predict(due, self._periods)
             found += of_key
             if part:
@@ -94,7 +95,7 @@ class SimpleRivals:
     def _note(
         self, own: "_Series", part: "_Series | None", time: float, label: float, held: bool
     ) -> None:
-        own.last = label
+        own.last, own.ones, own.count = label, own.ones + (label == 1), own.count + 1
         if held and own.kept == own.kept:  # a code would make a rival easy to beat
             return
         for series in (own, part) if part else (own,):
@@ -109,10 +110,11 @@ class SimpleRivals:
 
 
 class _Series:
-    __slots__ = ("kept", "labels", "last", "times")
+    __slots__ = ("count", "kept", "labels", "last", "ones", "times")
 
     def __init__(self) -> None:
         self.last = self.kept = math.nan
+        self.ones, self.count = 0.5, 1  # Jeffreys' prior, so that the base rate is never certain
         self.times, self.labels = array("d"), array("d")
 
     def predict(self, time: float, periods: list[float]) -> list[float]:

@@ -1,16 +1,19 @@
 """How well it predicts, beside the best simple rival, and what to try next."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from stream_gd.baseline.scores import (
+    BASE_RATE,
     BLOW_UP,
     FIT,
     LAST_KEPT,
     LAST_LABEL,
     LAST_SEASON,
+    LOGISTIC,
     OF_GROUP,
     OURS,
     RIVER,
+    Measure,
     Scores,
 )
 from stream_gd.cards.card import Axis, Card, Chart, Line, Table, counted, number, sentences
@@ -23,7 +26,10 @@ _TITLES = {
     LAST_KEPT: "Last kept label",
     LAST_KEPT + OF_GROUP: "Last label of the group",
     FIT: "Bare fit",
+    LOGISTIC: "River's logistic regression",
+    BASE_RATE: "Base rate",
 }
+MEASURES = {"absolute": "mean error", "squared": "RMSE", "log_loss": "log loss"}
 _SEASONS = {"1d": "a day", "7d": "a week", "364d": "a year"}
 
 _SAME = 1.01
@@ -31,12 +37,17 @@ _SAME = 1.01
 
 
 def accuracy_card(
-    settings: ModelSettings, scores: Scores, charts: Sequence[Chart] = (), note: str = ""
+    settings: ModelSettings,
+    scores: Scores,
+    charts: Sequence[Chart] = (),
+    note: str = "",
+    whole: Scores | None = None,
 ) -> Card:
+    """`whole` has the model's own scores, if `scores` are those of a copy on other rows."""
     if not scores.scored:
         answer = "No label has come since the warm-up, whose length --min-samples sets."
         return Card("errors", "How well does it predict?", answer, note=note)
-    figures = {"Mean error": scores.mae, "RMSE": scores.rmse}
+    figures = error_columns(scores)
     if scores.bias(OURS) is not None:
         figures["Bias"] = scores.bias
     rows = [
@@ -49,8 +60,13 @@ def accuracy_card(
         RIVER in scores.errors and settings.season_periods and "River is not given the time.",
     )
     answer = sentences(
+        whole
+        and f"Over all {counted(whole.scored, 'real label' if whole.discarded else 'label')} the "
+        f"{MEASURES[whole.measure]} is {number(whole.error(OURS))}. {_totals(whole)} For a fair "
+        "comparison, a fresh copy of the model was given the same rows as River.",
         verdict(scores),
-        _bias(scores),
+        _disagreement(scores),
+        not whole and _totals(scores),
         _discarded(scores),
         _blow_up(scores),
         _next_step(settings, scores),
@@ -61,27 +77,41 @@ def accuracy_card(
     )
 
 
+def error_columns(scores: Scores) -> dict[str, Callable[[str], float | None]]:
+    first = {"Log loss": scores.error} if scores.is_yes_or_no else {}
+    return {**first, "Mean error": scores.mae, "RMSE": scores.rmse}
+
+
 def titles(scores: Scores) -> dict[str, str]:
     """Of the predictors that are worth showing, in an order that holds still."""
-    rivals = sorted(scores.rivals, key=lambda name: (name != RIVER, name.startswith(LAST_SEASON)))
+    rivals = sorted(
+        {*scores.rivals(), *scores.rivals("squared")[:1]},
+        key=lambda name: (not name.startswith(RIVER), name.startswith(LAST_SEASON), name),
+    )
     return {name: _title(name) for name in (OURS, *rivals, FIT) if name in scores.errors}
 
 
-def error_chart(x: Axis, errors: Mapping[str, Sequence[float | None]]) -> Chart:
+def error_chart(x: Axis, errors: Mapping[str, Sequence[float | None]], measure: Measure) -> Chart:
     lines = [Line(_title(name), each, wild=name in (RIVER, FIT)) for name, each in errors.items()]
-    return Chart(x, "mean error", lines, "log")
+    return Chart(x, MEASURES[measure], lines, "log")
 
 
 def verdict(scores: Scores) -> str:
-    ours = scores.mae(OURS) or 0.0
-    if not scores.rivals:
-        return f"Its predictions are off by {number(ours)} on average."
-    best = scores.rivals[0]
-    name = "River" if best == RIVER else f"the {_title(best).lower()}"
-    return (
-        f"Its mean error, {number(ours)}, is {relative(ours, scores.mae(best) or 0.0)} that of the "
-        f"best simple rival, {name}."
-    )
+    """By RMSE too, since on skewed labels the mean error favours predictions that are too low."""
+
+    def against_best(measure: Measure, introduction: str = "") -> str:
+        ours, best = scores.error(OURS, measure), scores.rivals(measure)[0]
+        name = _title(best) if best.startswith(RIVER) else f"the {_title(best).lower()}"
+        how = relative(ours, scores.error(best, measure))
+        return f"Its {MEASURES[measure]}, {number(ours)}, is {how} that of {introduction}{name}."
+
+    if not scores.rivals():
+        ours = number(scores.error(OURS))
+        if scores.is_yes_or_no:
+            return f"Its log loss is {ours}."
+        return f"Its predictions are off by {ours} on average."
+    first = against_best(scores.measure, "the best simple rival, ")
+    return sentences(first, not scores.is_yes_or_no and against_best("squared"))
 
 
 def relative(error: float, other: float) -> str:
@@ -103,12 +133,32 @@ def _title(name: str) -> str:
     return _TITLES.get(name, season)
 
 
-def _bias(scores: Scores) -> str:
-    if not (bias := scores.bias(OURS)) or not scores.label_sizes:
+def _ahead(scores: Scores, measure: Measure) -> list[str]:
+    """The rivals that are clearly better."""
+    ours = scores.error(OURS, measure)
+    return [name for name in scores.rivals(measure) if ours > _SAME * scores.error(name, measure)]
+
+
+def _disagreement(scores: Scores) -> str:
+    behind = bool(_ahead(scores, "absolute"))
+    if scores.is_yes_or_no or behind == bool(_ahead(scores, "squared")):
         return ""
-    share = abs(bias) * scores.scored / scores.label_sizes
-    words = f": on average it is {share:.1%} too {'high' if bias > 0 else 'low'}"
-    return f"Its bias is {number(bias)}{words * (share >= 0.001)}."
+    if not behind:
+        return "The two disagree: RMSE gives more weight to the largest misses."
+    return (
+        "The two disagree: RMSE rewards the expected value, which is what it predicts, and the "
+        "mean error rewards the median, which --quantiles 0.5 gives."
+    )
+
+
+def _totals(scores: Scores) -> str:
+    if scores.bias(OURS) is None:
+        return ""
+    ours, labels = scores.prediction_total, scores.label_total
+    # Labels of both signs can add up to about 0, and a share of that would mean nothing.
+    share = ours / labels - 1 if abs(labels) > 0.9 * scores.label_sizes else 0
+    words = f": {abs(share):.1%} too {'high' if ours > labels else 'low'}" * (abs(share) >= 0.001)
+    return f"Its predictions add up to {number(ours)}, and the labels to {number(labels)}{words}."
 
 
 def _discarded(scores: Scores) -> str:
@@ -122,14 +172,14 @@ def _discarded(scores: Scores) -> str:
 def _blow_up(scores: Scores) -> str:
     wild = f"{counted(scores.blow_ups, 'prediction')} over {BLOW_UP} times the largest label"
     return sentences(
-        scores.blow_ups and f"River blew up: it made {wild}.",
+        scores.blow_ups and not scores.is_yes_or_no and f"River blew up: it made {wild}.",
         scores.failures and f"River failed and was restarted {counted(scores.failures, 'time')}.",
     )
 
 
 def _next_step(settings: ModelSettings, scores: Scores) -> str:
-    ours = scores.mae(OURS) or 0
-    ahead = [name for name in scores.rivals if ours > _SAME * (scores.mae(name) or 0)]
+    ours = scores.error(OURS, "squared")  # a rival that loses by this is only nearer the median
+    ahead = [n for n in _ahead(scores, scores.measure) if scores.error(n, "squared") <= ours]
     if ahead and settings.learning_rate != "auto":
         return "Try --learning-rate auto, which reaches the best weights at once."
     if ahead and settings.correction is False:

@@ -27,7 +27,7 @@ from stream_gd.errors import SettingError
 _FIELDS = ("x1", "x2", "x3", "y", "id", "time", "site")
 _LISTED = (
     *("duration", "rate", "bootstrap", "http", "baseline"),
-    *("features", "key", "window", "learning_rate", "interval"),
+    *("features", "key", "window", "learning_rate", "interval", "quantiles"),
 )
 _FRAME_SECONDS = 0.2
 

@@ -118,7 +118,9 @@ class DemoView:
         if now is None:
             return {}
         shown = titles(now).items()
-        errors = {title: now.mae_since(then or Scores(), name) for name, title in shown}
+        errors = {
+            title: now.mean_since(then or Scores(), name, "absolute") for name, title in shown
+        }
         return {title: error for title, error in errors.items() if error is not None}
 
     def _line(self) -> str:

@@ -152,6 +152,11 @@ class FieldSettings(ValueSettings, _FieldNames):
         return self.features + self.categorical
 
     @property
+    def label_fields(self) -> Roles:
+        """The event's own fields that the target is, or is derived from."""
+        return self.sources([self.target], "number")
+
+    @property
     def event_fields(self) -> Roles:
         """Every field that is read from the event itself."""
         weight = [self.sample_weight] if self.sample_weight else []
@@ -198,15 +203,10 @@ class FieldSettings(ValueSettings, _FieldNames):
     @model_validator(mode="after")
     def _check_derived(self) -> Self:
         derived = self.derived
-        if self.target in derived:
-            raise ValueError(f"--target {self.target!r} cannot be a derived field")
-        for name in (*self.input_fields, *self.groups, *self.key_fields, *self.time_fields):
-            if name in derived and self.target in self.sources([name]):
-                raise ValueError(
-                    f"--derive {name} uses the target {self.target!r}, which is not known yet "
-                    "when an event is predicted"
-                )
-        for name in (*self.features, self.sample_weight or ""):
+        for name in (*self.features, self.target, self.sample_weight or ""):
             if name in derived and derived[name].gives == "text":
-                raise ValueError(f"--derive {name} is text, not a number; give it to --categorical")
+                advice = "; give it to --categorical" * (name != self.target)
+                raise ValueError(f"--derive {name} is text, not a number{advice}")
+        if not self.label_fields:
+            raise ValueError(f"--target {self.target!r} must be derived from some field")
         return self

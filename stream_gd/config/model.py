@@ -96,7 +96,7 @@ Lags = Annotated[
     PlainValidator(_parse_lags),
     PlainSerializer(lambda lags: [format_span(lag) for lag in lags]),
 ]
-Quantiles = Annotated[tuple[float, ...], PlainValidator(_parse_quantiles)]
+Quantiles = Annotated[tuple[float, ...], PlainValidator(_parse_quantiles), PlainSerializer(list)]
 Clip = Annotated[
     tuple[float, float] | Literal["auto"],
     PlainValidator(_parse_clip),
@@ -229,6 +229,27 @@ class ModelSettings(CorrectionSettings, FieldSettings):
         return given
 
     @model_validator(mode="after")
+    def _check_leaks(self) -> Self:
+        """Inputs may share fields with the target, as `area` with `price / area`, but not all."""
+        known = (*self.input_fields, *self.groups, *self.key_fields, *self.time_fields)
+        if self.target not in self.derived:
+            for name in filter(self.derived.__contains__, known):
+                if self.target in self.sources([name]):
+                    raise ValueError(
+                        f"--derive {name} uses the target {self.target!r}, which is not known yet "
+                        "when an event is predicted"
+                    )
+        # A forecast is for a later event's label, so it may use all of this one's fields.
+        elif not self.horizon and (needed := self.label_fields.keys()) <= set(self.sources(known)):
+            leaks = [repr(name) for name in known if needed & self.sources([name])]
+            raise ValueError(
+                f"{' and '.join(leaks)} would give away the target {self.target!r}, which is "
+                f"derived from {' and '.join(map(repr, needed))}; predict only from what is known "
+                "before the label"
+            )
+        return self
+
+    @model_validator(mode="after")
     def _check_combination(self) -> Self:
         from_the_past = self.lags or self.groups or self.season_periods
         if not self.features + self.categorical and (not from_the_past or self.id):
@@ -247,8 +268,6 @@ class ModelSettings(CorrectionSettings, FieldSettings):
             raise ValueError("--groups and --seasons are parts of the correction: add --correction")
         if not len(set(self.groups)) == len(self.groups) <= MAX_GROUP_FIELDS:
             raise ValueError(f"--groups takes up to {MAX_GROUP_FIELDS} fields, none more than once")
-        if self.target in self.groups:
-            raise ValueError(f"--target {self.target!r} cannot also be one of --groups")
         if (weights := self.most_weights) > MAX_WEIGHTS:
             raise ValueError(
                 f"--features, --lags and --categorical (at --max-levels {self.max_levels}) come to "

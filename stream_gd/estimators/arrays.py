@@ -43,6 +43,8 @@ def as_events(
 def settings_from(names: Sequence[Hashable], options: Mapping[str, Any]) -> ModelSettings:
     """The estimators' keyword arguments are the model flags of the same names."""
     given = {name.removeprefix("fit_"): value for name, value in options.items()}
+    if (levels := given.pop("quantiles", None)) is not None:
+        given["quantiles"] = np.ravel(levels).tolist()
     if given.get("half_life"):
         given["window"] = "all"
     features = [repr(name) if not isinstance(name, str) else name for name in names]

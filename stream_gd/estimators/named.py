@@ -14,6 +14,7 @@ from stream_gd.estimators.arrays import as_events, settings_from
 from stream_gd.learning.document import ModelDocument
 from stream_gd.learning.events import DEFAULT_MODEL, Floats
 from stream_gd.learning.learner import Learner
+from stream_gd.learning.results import Results
 from stream_gd.learning.single import REFUSED, OneAtATime
 
 Sample = Mapping[Any, Any]
@@ -57,10 +58,20 @@ class NamedModel:
 
     def predict_many(self, values: Floats) -> Floats:
         """The mean label stands in while warming up, and for a row with no features."""
+        predictions = self._ask(values).predictions
         with self._lock:
-            self._single = None
-            results = self.learner.view().predict(as_events(self.learner.settings, values, None))
-            return np.nan_to_num(results.predictions, nan=self.learner.coefficients()[2])
+            return np.nan_to_num(predictions, nan=self.learner.coefficients()[2])
+
+    def quantiles_one(self, x: Sample) -> dict[float, float]:
+        with self._lock:
+            values = self._write(x, math.nan, 0.0).event[None, 2:].copy()
+        (found,) = self.quantiles_many(values).tolist()
+        return dict(zip(self.learner.settings.quantiles, found, strict=True))
+
+    def quantiles_many(self, values: Floats) -> Floats:
+        if (quantiles := self._ask(values).quantiles) is None:
+            raise ValueError("there are no levels: pass quantiles=(0.1, 0.5, 0.9) before learning")
+        return quantiles
 
     def add_features(self, names: Iterable[Hashable]) -> None:
         """The samples so far had 0 for the new ones."""
@@ -76,6 +87,11 @@ class NamedModel:
             document = self.learner.view().document(DEFAULT_MODEL)
         assert document is not None
         return document
+
+    def _ask(self, values: Floats) -> Results:
+        with self._lock:
+            self._single = None
+            return self.learner.view().predict(as_events(self.learner.settings, values, None))
 
     def _adopt(self, names: list[Hashable], learner: Learner) -> None:
         self.names, self.learner, self._known = names, learner, frozenset(names)

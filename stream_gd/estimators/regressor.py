@@ -1,6 +1,6 @@
 """`WindowRegressor`: the learner as a River regressor and a scikit-learn estimator."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from inspect import signature
 from typing import Any, Literal, Self
 
@@ -27,7 +27,9 @@ class WindowRegressor(base.Regressor):
     41.0
     """
 
-    correction = False  # for one that was pickled before there was this parameter
+    # For one that was pickled before there were these parameters.
+    correction = False
+    quantiles: Sequence[float] | None = None
 
     def __init__(
         self,
@@ -44,6 +46,7 @@ class WindowRegressor(base.Regressor):
         clip: tuple[float, float] | Literal["auto"] | None = None,
         outliers: Literal["keep", "hold"] = "keep",
         correction: bool = False,
+        quantiles: Sequence[float] | None = None,
     ) -> None:
         self.window = window
         self.half_life = half_life
@@ -57,6 +60,7 @@ class WindowRegressor(base.Regressor):
         self.clip = clip
         self.outliers = outliers
         self.correction = correction
+        self.quantiles = quantiles
         self._model: NamedModel | None = None
 
     # River
@@ -70,6 +74,12 @@ class WindowRegressor(base.Regressor):
 
     def predict_one(self, x: Sample) -> float:
         return 0.0 if self._model is None else self._model.predict_one(x)
+
+    def predict_quantiles_one(self, x: Sample) -> dict[float, float]:
+        """By level. NaN until enough errors have been seen."""
+        if self._model is None:
+            return dict.fromkeys(sorted(() if self.quantiles is None else self.quantiles), np.nan)
+        return self._model.quantiles_one(x)
 
     @property
     def weights(self) -> dict[Hashable, float]:
@@ -108,6 +118,10 @@ class WindowRegressor(base.Regressor):
 
     def predict(self, X: Any) -> Floats:
         return self._fitted.predict_many(self._aligned(*as_matrix(X)))
+
+    def predict_quantiles(self, X: Any) -> Floats:
+        """A column for each of `quantiles`, lowest first. NaN until enough errors were seen."""
+        return self._fitted.quantiles_many(self._aligned(*as_matrix(X)))
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """R². Needs scikit-learn."""

@@ -48,6 +48,7 @@ class RequestCodec:
     def __init__(self, settings: ModelSettings) -> None:
         self._settings = settings.model_copy(update={"upsert": False})  # a question deletes nothing
         self._json = JsonReader(settings.event_fields)
+        self._unknown = settings.label_fields.keys() - settings.request_fields.keys()
 
     def answer(
         self, body: bytes, predict: Callable[[Events], Results], key: str | None = None
@@ -69,7 +70,7 @@ class RequestCodec:
 
         def without_target(name: str, role: Role) -> Column:
             """Nothing is learned here, so a placeholder in the target does no harm."""
-            return [None] * len(texts) if name == settings.target else column(name, role)
+            return [None] * len(texts) if name in self._unknown else column(name, role)
 
         fields = FieldReader(settings, without_target, len(texts), rejected)
         events = read_events(settings, fields)

@@ -58,7 +58,9 @@ class Work:
         causes = (each.cause for b in self.batches for each in b.rejections)
         # An overflow is counted as an error larger than any real one.
         sums = (min(1e300, total) for total in (tally.absolute_error, tally.squared_error))
-        return Totals(tally, Errors(*map(Fraction, sums)), Counter(causes))
+        absolute, squared = map(Fraction, sums)
+        errors = Errors(absolute, squared, log_loss=Fraction(tally.log_loss))
+        return Totals(tally, errors, Counter(causes))
 
 
 class Transactions:

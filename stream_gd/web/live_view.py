@@ -103,8 +103,9 @@ def _levels(field: str, document: ModelDocument | None) -> list[str]:
 
 def _accuracy(status: WorkerStatus, samples: list[ServiceSample]) -> Card:
     scores = shown_scores(status)
-    errors = {name: [each.errors.get(name) for each in samples] for name in titles(scores)}
-    chart = error_chart(Axis("time", [each.time for each in samples], "clock"), errors)
+    measure = scores.measure
+    errors = {name: [s.errors.get((name, measure)) for s in samples] for name in titles(scores)}
+    chart = error_chart(Axis("time", [each.time for each in samples], "clock"), errors, measure)
     note = sentences(
         f"Counted since this worker started{', over all its models' if status.model.key else ''}.",
         not status.baseline and "River is not running (--no-baseline).",

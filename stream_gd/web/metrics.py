@@ -9,12 +9,13 @@ from importlib.metadata import version
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from stream_gd.baseline.scores import PROBABILITIES
 from stream_gd.cards.correction import means_in_parts
 from stream_gd.config.http import HttpSettings
 from stream_gd.learning.document import ModelDocument
 from stream_gd.learning.results import Incident, Outcome
 from stream_gd.service.status.worker_status import WorkerStatus
-from stream_gd.web.compared_errors import errors_by_learner
+from stream_gd.web.compared_errors import scores_by_learner
 from stream_gd.web.model_list import worst_models
 
 _MODEL_GAUGES = {
@@ -69,15 +70,21 @@ class ServiceCollector(Collector):
         return documents, room
 
     def _error_metrics(self, status: WorkerStatus) -> Iterator[Metric]:
-        learners = errors_by_learner(status)
-        scored = {name: count for name, (count, _) in learners.items()}
+        learners = scores_by_learner(status)
+        scored = {name: scores.scored for name, (scores, _) in learners.items()}
         yield _counters("scored", "Labels compared with their prediction.", "learner", scored)
         for kind in ("absolute", "squared"):
             sums = {}
-            for name, (_, errors) in learners.items():
+            for name, (scores, own) in learners.items():
                 counter = self._error_counters.setdefault((kind, name), ErrorCounter())
-                sums[name] = counter.read(getattr(errors, kind))
+                sums[name] = counter.read(getattr(scores.errors[own], kind))
             yield _counters(f"{kind}_error", f"The sum of their {kind} errors.", "learner", sums)
+        losses = {
+            name: float(scores.errors[own].log_loss)
+            for name, (scores, own) in learners.items()
+            if scores.is_yes_or_no and own in PROBABILITIES
+        }
+        yield _counters("log_loss", "The sum, while every label is 0 or 1.", "learner", losses)
 
 
 class ErrorCounter:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_gd.baseline.scores import Scores
+from stream_gd.baseline.scores import Measure, Scores
 from stream_gd.cards.fit import FitSample
 from stream_gd.learning.document import ModelError
 from stream_gd.learning.results import Results
@@ -29,8 +29,8 @@ _PAIRS_PER_SAMPLE = 20
 class ServiceSample:
     time: float
     rate: float
-    errors: dict[str, float | None]
-    """Each predictor's recent mean absolute error."""
+    errors: dict[tuple[str, Measure], float | None]
+    """Each predictor's recent mean error, by the measure of the time."""
     surprises: int
     changes: int
 
@@ -105,12 +105,13 @@ class RecentPast:
         then, earlier = self._counts[0]
         return (events - earlier) / (now - then) if now > then else 0.0
 
-    def _recent_errors(self, status: WorkerStatus) -> dict[str, float | None]:
+    def _recent_errors(self, status: WorkerStatus) -> dict[tuple[str, Measure], float | None]:
         """Over the last few samples that had new labels, so that a slow stream leaves no gaps."""
         scores = shown_scores(status)
         if scores.scored > self._scores[-1].scored:
             self._scores.append(scores)
-        return {name: scores.mae_since(self._scores[0], name) for name in scores.errors}
+        first, measure = self._scores[0], scores.measure
+        return {(name, measure): scores.mean_since(first, name, measure) for name in scores.errors}
 
 
 def _last_pairs(results: Results) -> Iterator[Pair]:

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 from river import linear_model, preprocessing
+from sklearn.metrics import log_loss
 
 from stream_gd.backtest.delay import LabelDelay
 from stream_gd.baseline import comparison, river_models
@@ -173,3 +174,29 @@ def test_the_labels_that_were_held_at_a_real_shift_are_errors(size):
     _, scores = compare(Events(X, Y + 500 * (np.arange(COUNT) >= 200)), size)
     assert scores.discarded == 0
     assert scores.mae("stream_gd") == pytest.approx(scores.mae_with_discarded("stream_gd"))
+
+
+YES = 1.0 * (Y + 3 * np.sin(np.arange(COUNT)) > 6)
+
+
+def test_yes_or_no_labels_meet_rivers_logistic_regression_and_the_base_rate():
+    found, scores = compare(Events(X, YES), size=7)
+    pipeline, expected = preprocessing.StandardScaler() | linear_model.LogisticRegression(), []
+    for row, label in zip(X, YES, strict=True):
+        expected.append(pipeline.predict_proba_one(dict(enumerate(row)))[True])
+        pipeline.learn_one(dict(enumerate(row)), bool(label))
+    np.testing.assert_allclose(found["river_logistic"], expected, rtol=1e-12)
+    rates = (np.cumsum(YES) - YES + 0.5) / np.arange(1, COUNT + 1)
+    for name, given in ("river_logistic", expected), ("base_rate", rates):
+        last = slice(-scores.scored, None)
+        assert scores.error(name) == pytest.approx(log_loss(YES[last], given[last]))
+    assert scores.rivals() == ["river_logistic", "base_rate"]
+
+
+@pytest.mark.parametrize("row", [0, 200])
+def test_one_other_label_ends_the_log_loss_and_leaves_rivers_regression_as_it_was(row):
+    labels = np.where(np.arange(COUNT) == row, 2, YES)
+    found, scores = compare(Events(X, labels), size=7, outliers="keep")
+    np.testing.assert_allclose(found["river"], pipeline_predictions(X, labels), rtol=1e-12)
+    assert (scores.measure, scores.scored) == ("absolute", COUNT - 6)
+    assert not {"river_logistic", "base_rate"} & {*scores.predictors, *scores.rivals()}

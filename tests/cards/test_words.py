@@ -1,5 +1,6 @@
 from fractions import Fraction
 
+import numpy as np
 import pytest
 
 from stream_gd.baseline.scores import Errors, Scores
@@ -38,11 +39,52 @@ def test_two_errors_are_compared_in_words(error, other, words):
 )
 def test_advice_is_given_only_when_behind_and_not_yet_taken(river, last_label, settings, advice):
     means = {"stream_gd": 2, "river": river, "last_label": last_label}
-    scores = Scores(scored=1, errors={name: Errors(Fraction(each)) for name, each in means.items()})
+    errors = {name: Errors(Fraction(each)) for name, each in means.items()}
+    scores = Scores(scored=1, errors=errors, not_yes_or_no=1)
     answer = accuracy_card(
         ModelSettings(**{"target": "y", "features": "x", "time": "t"} | settings), scores
     ).answer
     assert f"try {advice}" in answer.lower() if advice else "try" not in answer.lower()
+
+
+def card_of(labels, **predictions):
+    given = {name: np.resize(each, len(labels)) for name, each in predictions.items()}
+    scores = Scores.of(np.array(labels, float), given)
+    return accuracy_card(ModelSettings(target="y", features="x", time="t"), scores)
+
+
+def test_the_mean_of_rare_sales_is_not_told_to_follow_the_last_label():
+    assert card_of([0, 0, 0, 8], stream_gd=2.5, last_label=0.0).answer == (
+        "Its mean error, 3.25, is 62% higher than that of the best simple rival, the last label. "
+        "Its RMSE, 3.5, is 12% lower than that of the last label. The two disagree: RMSE rewards "
+        "the expected value, which is what it predicts, and the mean error rewards the median, "
+        "which --quantiles 0.5 gives. Its predictions add up to 10, and the labels to 8: 25.0% too "
+        "high."
+    )
+
+
+def test_a_win_by_the_mean_error_does_not_hide_a_loss_by_rmse():
+    answer = card_of([0, 0, 0, 8], stream_gd=0.0, river=2.0, last_label=9.0).answer
+    assert "RMSE, 4, is 15% higher than that of River. The two disagree" in answer
+    assert "disagree" not in card_of([0, 0, 0, 8], stream_gd=1.0, last_label=9.0).answer
+
+
+def test_totals_that_cancel_out_get_no_percentage():
+    assert card_of([-5, 6], stream_gd=1.0).answer.endswith("add up to 2, and the labels to 1.")
+
+
+def test_yes_or_no_is_headed_by_log_loss():
+    rivals = {"river": 0.0, "last_label": 1.0, "river_logistic": 0.5, "base_rate": 0.9}
+    card = card_of([0, 1], stream_gd=[0.2, 0.8], **rivals)
+    assert card.answer.startswith(
+        "Its log loss, 0.2231, is 68% lower than that of the best simple rival, River's logistic"
+    )
+    assert [row[:2] for row in (card.table.header, *card.table.rows)] == [
+        ["", "Log loss"],
+        ["stream-gd", "0.2231"],
+        ["River's logistic regression", "0.6931"],
+        ["Base rate", "1.204"],
+    ]
 
 
 def test_numbers_are_short_and_whole():

@@ -1,5 +1,6 @@
 import csv
 import json
+import pickle
 import re
 import subprocess
 import sys
@@ -9,9 +10,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
+from sklearn.metrics import log_loss
 
 from stream_gd.backtest import rows as file_rows
 from stream_gd.backtest import stretches
+from stream_gd.baseline import child, river_models
 from stream_gd.cli.main import main
 from tests.support.browser import chromium, watched_page
 
@@ -39,8 +42,26 @@ def _data(tmp_path, monkeypatch):
     write()
 
 
+class InThisProcess:
+    """Spares importing River for each replay. The tests that run the program have a real child."""
+
+    def __init__(self, _, setup):
+        self._work = river_models.RiverModels(setup)
+
+    def send(self, message):
+        self._reply = self._work(pickle.loads(pickle.dumps(message)))
+
+    def receive(self):
+        return self._reply
+
+    def close(self):
+        pass
+
+
 @pytest.fixture
-def replay(capsys):
+def replay(capsys, monkeypatch):
+    monkeypatch.setattr(child, "Child", InThisProcess)
+
     def replay(*arguments, file="data.csv"):
         main(["replay", file, *MODEL, "--no-baseline", *arguments])
         shown = capsys.readouterr().out
@@ -238,7 +259,57 @@ def test_the_headline_is_against_the_best_rival_and_shows_the_bias(replay):
     assert result["real_labels"]["bias"] == pytest.approx(bias)
     assert result["baseline"]["best"] == "last_season_7d"
     shown = " ".join(replay(*flags).split())
-    assert f"best simple rival, the last season (a week). Its bias is {bias:.4g}" in shown
+    assert "best simple rival, the last season (a week). Its RMSE" in shown
+    ours, labels = (sum(float(row[name]) for row in scored) for name in ("prediction", "label"))
+    assert result["totals"] == pytest.approx({"predictions": ours, "labels": labels})
+    assert f"add up to {ours:,.0f}, and the labels to {labels:,.0f}" in shown
+    assert f" {bias:.4g} " in shown
+    assert not re.search("log.loss|logistic|base.rate", shown + json.dumps(result), re.IGNORECASE)
+
+
+@pytest.mark.parametrize(
+    ("flags", "ahead"), [([], 0), (["--label-delay=5"], 0), (["--time=t", "--horizon=3d"], 3)]
+)
+def test_the_quantiles_are_scored_as_they_were_written(replay, flags, ahead):
+    result = replay(*flags, "--quantiles=0.9,0.25", "--json", "--predictions=out.csv")
+    table = pd.read_csv("out.csv")
+    assert list(table)[-2:] == ["q0.25", "q0.9"]
+    for level, found in result["quantiles"].items():
+        misses = (table["label"].shift(-ahead) - table[f"q{level}"]).dropna()
+        loss = np.maximum(float(level) * misses, (float(level) - 1) * misses).mean()
+        shares = {"at_or_under": (misses <= 0).mean(), "under": (misses < 0).mean()}
+        assert found == pytest.approx({"scored": len(misses), "pinball_loss": loss} | shares)
+    assert (level, len(misses) > 50) == ("0.9", True)
+
+
+def test_the_summary_tells_ties_with_a_quantile_apart(replay):
+    assert "Under" not in replay("--quantiles=0.5")
+    write(y=0 * Y)
+    assert re.search(r"within 0.0 points.*\n0.5 +100.0% +0.0% ", replay("--quantiles=0.5"), re.S)
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet", "derived"])
+def test_yes_or_no_labels_are_judged_by_log_loss(replay, form):
+    yes, flags = Y + 2 * np.sin(ROW) > 2, ["--predictions=out.csv", "--clip=0.01,0.99"]
+    write(y=np.where(yes, "TRUE", "false"), score=Y + 2 * np.sin(ROW))
+    if form == "parquet":
+        pd.read_csv("data.csv").assign(y=yes).to_parquet("data.csv")
+    elif form == "derived":
+        flags += ["--derive=y=score > 2"]
+    result = replay(*flags, "--json")
+    table = pd.read_csv("out.csv")
+    assert table["label"].tolist() == yes.tolist()
+    table = table.dropna()
+    assert result["log_loss"] == pytest.approx(log_loss(table["label"], table["prediction"]))
+    assert f"Its log loss is {result['log_loss']:.4g}." in replay(*flags)
+
+
+def test_a_derived_target_may_not_change_under_a_saved_state(replay, capsys):
+    replay("--derive=y=t>1", "--save=s")
+    replay("--derive=y = (t > 1.0); other=x1*2", "--load=s")
+    with pytest.raises(SystemExit, match="2"):
+        replay("--derive=y=t>2", "--load=s")
+    assert "the target 'y' means something else" in capsys.readouterr().err
 
 
 def test_discarded_codes_are_told_apart_from_errors(replay):

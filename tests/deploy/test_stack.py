@@ -41,6 +41,8 @@ def test_every_dashboard_query_has_data(stack):
     # Pooled workers publish no intervals, and have no correction.
     single = re.compile(r'gd_(interval|fit_error|signal_size|hour_mean|weekday_mean)|"fit"')
     queries = [q for q in QUERIES.values() if stack.scale == "single" or not single.search(q)]
+    # These labels are not 0 or 1, so the query is tried on a counter with the same labels.
+    queries = [query.replace("gd_log_loss_total", "gd_absolute_error_total") for query in queries]
     for query in queries + series:
         eventually(lambda query=query: values(stack, query))
 

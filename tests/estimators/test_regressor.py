@@ -137,3 +137,17 @@ def test_importing_loads_no_kafka_or_web_code():
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "numba" in loaded
     assert not {"kafka", "confluent_kafka", "fastapi", "uvicorn", "prometheus_client"} & {*loaded}
+
+
+def test_quantiles_come_by_row_and_by_sample_and_survive_a_pickle():
+    model = WindowRegressor(correction=True, quantiles=np.array([0.9, 0.1]))
+    assert np.isnan(model.predict_quantiles_one({0: 1})[0.1])
+    model = pickle.loads(pickle.dumps(clone(model).fit(X, Y)))
+    low, high = model.predict_quantiles(X[:5]).T
+    assert (low < model.predict(X[:5])).all()
+    assert (model.predict(X[:5]) < high).all()
+    assert model.predict_quantiles_one(dict(enumerate(X[4]))) == {0.1: low[4], 0.9: high[4]}
+    with pytest.raises(ValueError, match="pass quantiles="):
+        WindowRegressor().fit(X, Y).predict_quantiles(X)
+    with pytest.raises(ValueError, match=r"for 90%, write 0\.9"):
+        WindowRegressor(quantiles=[90]).fit(X, Y)

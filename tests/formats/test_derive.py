@@ -102,7 +102,12 @@ def test_expressions(read, expression):
         ("z=w; w=a", "'w' is used before it is defined"),
         ("z=a; z=b", "defines 'z' twice"),
         ("w=y; z=w*2", "z uses the target 'y'"),
-        ("z=a; y=b", "cannot be a derived field"),
+        ("z=a; y=a>1", "'z' would give away the target 'y', which is derived from 'a'"),
+        ("y=log(z)", "'z' would give away"),
+        ("y=a/b; z=y+1", "'z' would give away"),
+        ("z=a/b; y=log(z)", "derived from 'a' and 'b'"),
+        ("y=concat(a, b)", "y is text"),
+        ("y=1+1", "must be derived from some field"),
         ("z=" + "a+" * 500 + "a", "longer than 1,000"),
         ("z=" + "-" * 900 + "a", "more than 100 operations deep"),
         ("z=" + "(" * 400 + "a" + ")" * 400, "not a whole expression"),
@@ -200,3 +205,35 @@ def test_messages_batches_and_requests_agree():
     request = RequestCodec(single.learner.settings).decode(b'{"a": 3, "n": 7}')
     answer = json.loads(request.answer(single.learner.publish().predict(request.events)))
     assert (answer["id"], answer["prediction"]) == ("e7", pytest.approx(19, abs=0.01))
+
+
+def test_inputs_may_share_fields_with_the_target_but_not_all_unless_it_is_forecast():
+    ratio = {"target": "lp", "derive": "lp=log(price/area)", "features": "area"}
+    for leak in {"features": "area,price"}, {"groups": "price"}, {"key": "price"}:
+        with pytest.raises(ValidationError, match="'area' and 'price' would give away"):
+            ModelSettings(**ratio | leak)
+        ModelSettings(**ratio | leak, time="t", horizon="1h")
+
+
+@pytest.mark.parametrize("target", ["y=delay > 15", "y=state == 'late'", "y=state != 'fine'"])
+def test_a_target_derived_from_a_missing_value_is_missing(read, target):
+    sent = [("20", "late"), ("3", "fine"), (None, None), ("", " "), ("-9999", "Unknown")]
+    rows = [{"z": 1, "delay": delay, "state": state} for delay, state in sent]
+    events, rejections = read(rows, derive=target, missing="-9999,unknown")
+    np.testing.assert_array_equal(events.labels, [1, 0, NAN, NAN, NAN])
+    assert not rejections
+
+
+@pytest.mark.parametrize("labels", [False, True])
+def test_a_late_label_carries_the_fields_of_a_derived_target_even_a_feature(labels):
+    run = Pipeline(features="area,rooms", derive="y=price/area", id="id", correction=False)
+    homes = [{"id": i, "area": 50 + i, "rooms": i % 4} for i in range(20)]
+    sales = [{"id": i, "area": 50 + i, "price": (50 + i) * (7 + i % 4)} for i in range(20)]
+    run.send(*homes).send(*sales, {"id": 0, "price": 1}, labels=labels)
+    assert (len(run.answers), run.learned) == (20, 20)
+    assert run.fit == pytest.approx([7, 0, 1], abs=1e-6)
+    (letter,) = run.dead_letters
+    assert ("'id' and 'price' and 'area'" if labels else "features") in letter.note("reason")
+    body = b'{"area": 60, "rooms": 2, "price": "unknown"}'
+    answer = json.loads(RequestCodec(run.learner.settings).answer(body, run.learner.view().predict))
+    assert (answer["prediction"], "imputed" in answer) == (pytest.approx(9, abs=0.01), False)

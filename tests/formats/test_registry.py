@@ -22,7 +22,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from stream_gd.config.messages import MessageSettings
 from stream_gd.errors import SettingError
 from stream_gd.formats.registry import RegistryUnavailable
-from tests.support.messages import Pipeline, event
+from tests.support.messages import Pipeline, event, to_arrow
 from tests.support.registry import BY_TOPIC, SAMPLE, avro_record, avro_writer
 
 STREAM = [event(i) for i in range(20)]
@@ -62,6 +62,12 @@ message_type {
     }
     oneof_decl { name: "_y" }
   }
+}
+message_type {
+  name: "Flag"
+  field { name: "x1" number: 1 type: TYPE_DOUBLE }
+  field { name: "x2" number: 2 type: TYPE_INT32 }
+  field { name: "y" number: 3 type: TYPE_BOOL }
 }
 """
 
@@ -396,6 +402,7 @@ def test_predictions_as_avro_say_what_json_ones_do(registry):
         "extrapolated": False,
         "stale": False,
         "forecast_time": None,
+        "quantiles": None,
     }
     for message, row in zip(run.predictions, Pipeline(**settings).send(*rows).answers, strict=True):
         del row["tags"]
@@ -403,6 +410,25 @@ def test_predictions_as_avro_say_what_json_ones_do(registry):
         assert (
             read(message.value, SerializationContext("predictions", "value")) == absent | row | own
         )
+
+
+def test_avro_output_has_the_quantiles_of_json(registry):
+    rows, given = [event(i) | {"y": i % 5} for i in range(150)], {"quantiles": "0.1,0.9"}
+    run = Pipeline(schema_registry=registry.url, output_format="avro", **given).send(*rows)
+    read = AvroDeserializer(registry.client(), conf=BY_TOPIC)
+    context = SerializationContext("predictions", "value")
+    found = [read(message.value, context)["quantiles"] for message in run.predictions]
+    assert found == [answer["quantiles"] for answer in Pipeline(**given).send(*rows).answers]
+    assert (found[0], list(found[-1])) == (None, ["0.1", "0.9"])
+
+
+def test_true_and_false_are_labels_in_every_kind_of_message(registry):
+    rows = [{"x1": 1.0, "x2": 2, "y": y} for y in (True, False)]
+    avro = avro_writer(registry, avro_record(x1="double", x2="int", y="boolean"))
+    protobuf = protobuf_writer(registry, "Flag")
+    for values in rows, [to_arrow(rows)], map(avro, rows), [protobuf(**row) for row in rows]:
+        (events,) = Pipeline(schema_registry=registry.url).send(*values).events
+        assert events.labels.tolist() == [1, 0]
 
 
 def test_avro_output_waits_for_the_registry_and_refuses_a_subject_in_other_use(registry):

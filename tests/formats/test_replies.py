@@ -1,9 +1,12 @@
 """What passes through to a prediction, and the size of what is written."""
 
+import math
+
 import pytest
 from pydantic import ValidationError
 
 from stream_gd.config.messages import MessageSettings
+from stream_gd.learning.learner import Learner
 from tests.support.messages import Pipeline, event, from_arrow, to_arrow
 
 TRACE = ("traceparent", b"00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01")
@@ -137,3 +140,23 @@ def test_a_forecast_says_its_time_and_is_scored_when_that_comes():
     run = Pipeline(time="t", horizon="2h").send(*(event(i) | {"t": 3600 * i} for i in range(40)))
     assert [answer["forecast_time"] for answer in run.answers] == [3600 * i for i in range(2, 42)]
     assert run.scores[-1].json["prediction"] == run.answers[-3]["prediction"]
+
+
+def test_quantiles_are_by_level_alone_in_an_array_and_in_arrow():
+    rows, given = [event(i) | {"y": i % 5} for i in range(150)], {"quantiles": "0.9,0.025"}
+    run = Pipeline(**given).send(*rows)
+    table = Learner(run.learner.settings).process(run.events[0]).quantiles.tolist()
+    expected = [None if math.isnan(low) else {"0.025": low, "0.9": high} for low, high in table]
+    assert expected[0] is None is not expected[-1]
+    assert [answer["quantiles"] for answer in run.answers] == expected
+    (array,) = Pipeline(**given).send([{}, *rows]).answers
+    assert [answer["quantiles"] for answer in array] == expected
+    (arrow,) = Pipeline(**given).send(to_arrow([dict.fromkeys(rows[0]), *rows])).predictions
+    maps = [row["quantiles"] for row in from_arrow(arrow.value)]
+    assert [pairs and dict(pairs) for pairs in maps] == expected
+
+
+@pytest.mark.parametrize(("levels", "name"), [("", "quantiles"), ("0.5", "input_quantiles")])
+def test_a_passed_field_makes_way_for_quantiles_only_when_there_are_any(levels, name):
+    run = Pipeline(pass_fields="quantiles", quantiles=levels).send(event(0) | {"quantiles": 4})
+    assert run.answers[0][name] == 4

@@ -175,7 +175,10 @@ def test_a_key_that_is_still_being_restored_is_not_called_unknown(two_workers):
 
 
 def test_answers_match_the_openapi_document(serve):
-    client = serve(Worker(id="id", interval=0.9, emit_weights=True).learn(plane(200)))
+    client = serve(
+        Worker(id="id", interval=0.9, quantiles=0.5, emit_weights=True).learn(plane(200))
+    )
+    assert list(client.post("/predict", json=EVENT).json()["quantiles"]) == ["0.5"]
     api = client.get("/openapi.json").json()
 
     def check(value, content):

@@ -6,6 +6,7 @@ from fractions import Fraction
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -51,7 +52,7 @@ def full_page(serve):
     tally = Tally(Counter(learned=10, rejected=11), Counter(key_evicted=12), 13, 0, 0, 15, 14)
     totals = Totals(tally, Errors(Fraction(16), Fraction(17)), Counter(empty=11), *range(18, 25))
     errors = {name: Errors(Fraction(30 + n), Fraction(40 + n)) for n, name in enumerate(LEARNERS)}
-    baseline = Scores(27, 26, 25, errors, 28)
+    baseline = Scores(27, 26, 25, errors, 28, not_yes_or_no=1)
     worker.show(totals=totals, baseline=baseline, partitions=8, lag=9, staleness=29.0)
     worker.show(weak_topics=1)
     return serve(worker).get("/metrics").text
@@ -70,6 +71,25 @@ def test_promtool_finds_no_fault(full_page):
 def test_the_manual_lists_every_metric():
     names = re.findall(r"# TYPE stream_gd_(\w+)", GOLDEN.read_text())
     assert [name for name in names if not re.search(f"`{name}[`{{]", MANUAL.read_text())] == []
+
+
+def test_log_loss_is_exported_while_every_label_is_0_or_1(serve):
+    def exported(name):
+        return {s.labels["learner"]: s.value for s in scrape(client) if s.name == name}
+
+    given = {"stream_gd": 0.8, "river": 3.0, "river_logistic": 0.5, "base_rate": 0.25}
+    yes, other = (
+        Scores.of(np.full(2, label), {name: np.full(2, each) for name, each in given.items()})
+        for label in (1.0, 2.0)
+    )
+    totals = Totals(Tally(scored=3, yes_or_no=3), Errors(log_loss=Fraction(7)))
+    client = serve(worker := Worker().show(totals=totals, baseline=yes))
+    losses = {name: -2 * np.log(each) for name, each in given.items() if name != "river"}
+    assert exported("stream_gd_log_loss_total") == pytest.approx({"published": 7} | losses)
+    assert exported("stream_gd_scored_total")["base_rate"] == 2
+    worker.show(totals=totals + Totals(Tally(scored=1)), baseline=yes + other)
+    assert exported("stream_gd_log_loss_total") == {}
+    assert list(exported("stream_gd_scored_total")) == ["published", "stream_gd", "river"]
 
 
 def test_the_weights_are_those_of_the_model_document(serve):

@@ -93,7 +93,8 @@ def test_a_rate_that_overshoots_is_labelled_and_the_advice_is_stable(visit):
 def test_a_wild_baseline_is_reported_without_taking_over_the_chart(visit):
     means = {"stream_gd": 2, "river": 10**9, "last_label": 4}
     errors = {name: Errors(Fraction(mean)) for name, mean in means.items()}
-    page = visit(Worker().show(baseline=Scores(scored=1, errors=errors, blow_ups=1)))
+    scores = Scores(scored=1, errors=errors, blow_ups=1, not_yes_or_no=1)
+    page = visit(Worker().show(baseline=scores))
     shown = [re.compile(":"), "2", "1e9 (off the chart)", "4"]
     expect(page.locator("#errors .u-value")).to_have_text(shown)
     expect(page.locator("#errors .answer")).to_contain_text("the last label. River blew up")

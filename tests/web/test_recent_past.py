@@ -44,9 +44,10 @@ def test_a_huge_error_passes_out_of_the_recent_mean():
     worker, past = Worker(), RecentPast()
     for scored in range(1, 10):
         errors = {"river": Errors(absolute=Fraction(10**20 + 2 * scored))}
-        past.record(worker.show(baseline=Scores(scored=scored, errors=errors)).snapshot, scored)
-    assert past.samples()[0].errors == {"river": 1e20}
-    assert past.samples()[-1].errors == {"river": 2}
+        scores = Scores(scored=scored, errors=errors, not_yes_or_no=1)
+        past.record(worker.show(baseline=scores).snapshot, scored)
+    assert past.samples()[0].errors == {("river", "absolute"): 1e20}
+    assert past.samples()[-1].errors == {("river", "absolute"): 2}
 
 
 def test_a_model_that_is_away_for_a_moment_keeps_its_past():

@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from stream_gd.formats.encode.prediction import FIELDS, STATUS_NAMES, OutputColumns
+from stream_gd.formats.encode.prediction import FIELDS, STATUS_NAMES, ByLevel, OutputColumns
 
 _STATUSES = pa.array(STATUS_NAMES.tolist())
 _KINDS = {"string": pa.string(), "map": pa.map_(pa.string(), pa.float64())}
-_TYPES = {field.name: _KINDS.get(field.kind) for field in FIELDS}
+_TYPES = {field.name: _KINDS.get(field.kind) for field in FIELDS if field.name != "quantiles"}
 
 
 def to_table(columns: OutputColumns, wanted: NDArray[np.bool_]) -> Any:
@@ -35,6 +35,13 @@ def _array(name: str, column: Any, count: int) -> Any:
         return column
     if isinstance(column, int | str):
         return pa.repeat(column, count)
+    if isinstance(column, ByLevel):
+        width = len(column.levels)
+        keys = pa.array(column.levels).take(np.tile(np.arange(width), count))
+        starts = np.arange(count + 1, dtype=np.int32) * width
+        return pa.MapArray.from_arrays(
+            starts, keys, column.table.ravel(), mask=pa.array(column.absent)
+        )
     if name == "status":
         return _STATUSES.take(column)
     return pa.array(column, _TYPES.get(name), from_pandas=True)  # which makes NaN null

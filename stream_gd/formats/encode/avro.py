@@ -44,21 +44,21 @@ def writer(prefix: bytes, passed: Collection[str]) -> Callable[[Any], bytes]:
     schema = fastavro.parse_schema(json.loads(PREDICTION))
 
     def write(prediction: Any) -> bytes:
-        record = dict(
-            zip(
-                prediction.__struct_encode_fields__,
-                msgspec.structs.astuple(prediction),
-                strict=True,
-            )
-        )
+        record = _by_name(prediction)
         fields = {name: _scalar(record.pop(name)) for name in passed}
         record = {name: value for name, value in record.items() if value == value}  # NaN is null
+        if quantiles := record.get("quantiles"):
+            record["quantiles"] = _by_name(quantiles)
         record |= {"id": to_text(record.get("id")), "fields": fields or None}
         stream = BytesIO()
         fastavro.schemaless_writer(stream, schema, record)
         return prefix + stream.getvalue()
 
     return write
+
+
+def _by_name(struct: Any) -> dict[str, Any]:
+    return dict(zip(struct.__struct_encode_fields__, msgspec.structs.astuple(struct), strict=True))
 
 
 def _scalar(value: Any) -> Any:

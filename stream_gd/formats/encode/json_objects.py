@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_gd.formats.encode.prediction import STATUS_NAMES, OutputColumns
+from stream_gd.formats.encode.prediction import STATUS_NAMES, ByLevel, OutputColumns
 
 encode_json = msgspec.json.Encoder(decimal_format="number", enc_hook=int).encode
 """The hook is for `Ticks`, which is passed on as the number that it is."""
@@ -28,6 +28,11 @@ def to_structs(columns: OutputColumns, wanted: NDArray[np.bool_]) -> Iterator[An
 def _values(name: str, column: Any, count: int) -> Iterable[Any]:
     if isinstance(column, int | str):
         return repeat(column, count)
+    if isinstance(column, ByLevel):
+        maps = map(_struct_type(column.levels, ()), *(each.data for each in column.table.T))
+        if not (absent := column.absent).any():
+            return maps
+        return (None if gone else each for each, gone in zip(maps, absent.data, strict=True))
     if name == "status":
         column = STATUS_NAMES[column].tolist()
     # A view makes each number as it is needed, and so they all share one place in memory.

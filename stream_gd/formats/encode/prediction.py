@@ -7,11 +7,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from stream_gd.config.model import ModelSettings
-from stream_gd.learning.events import DEFAULT_MODEL, Events
+from stream_gd.learning.events import DEFAULT_MODEL, Events, Flags, Floats
 from stream_gd.learning.results import Results, Status
 
 OutputColumns = dict[str, Any]
-"""Each field's values: a list, an array, or one int or str for all. `status` holds codes."""
+"""Each field's values: a list, an array, `ByLevel`, or one int or str. `status` holds codes."""
 
 STATUS_NAMES = np.array([status.name.lower() for status in Status], dtype=object)
 
@@ -31,6 +31,22 @@ class OutputField(NamedTuple):
     """An attribute of `Results`, None when it is off, or a function. Else the caller gives it."""
     places: Place = ~Place(0)
     required: bool = False
+
+
+class ByLevel(NamedTuple):
+    """Maps that all have the same keys, and so can be encoded a column at a time."""
+
+    levels: tuple[str, ...]
+    table: Floats
+
+    @property
+    def absent(self) -> Flags:
+        return np.isnan(self.table[:, 0])
+
+
+def _quantiles(results: Results) -> ByLevel | None:
+    levels = tuple(map(str, results.quantile_levels))
+    return None if results.quantiles is None else ByLevel(levels, results.quantiles)
 
 
 def _intercepts(results: Results) -> Any:
@@ -83,6 +99,7 @@ FIELDS = (
     OutputField("stale", "boolean", "The last label is much older than usual.", "stale"),
     OutputField("forecast_time", "double", "With --horizon, in epoch seconds.", "forecast_times"),
     OutputField("contributions", "record", "With ?explain=true.", _contributions, Place.HTTP),
+    OutputField("quantiles", "map", "With --quantiles, by level.", _quantiles),
 )
 
 
@@ -104,7 +121,8 @@ def output_columns(place: Place, events: Events, results: Results, **given: Any)
 
 def passed_names(settings: ModelSettings, fields: Iterable[str]) -> dict[str, str]:
     """The input field behind each passed one. `status`, say, comes out as `input_status`."""
-    taken = {field.name for field in fields_in(Place.TOPIC) if settings.id or field.name != "id"}
+    unused = {name for name in ("id", "quantiles") if not getattr(settings, name)}
+    taken = {field.name for field in fields_in(Place.TOPIC)} - unused
     return {
         f"input_{name}" if name in taken else name: name
         for name in fields

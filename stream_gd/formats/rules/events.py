@@ -22,7 +22,7 @@ def read_events(settings: ModelSettings, fields: FieldReader) -> Events:
     events = replace(
         _read_all_but_inputs(settings, fields), values=values, levels=levels, groups=groups
     )
-    if settings.derived.keys() & set(settings.input_fields):
+    if {*settings.derived, *settings.label_fields} & set(settings.input_fields):
         events = _without_inputs(events, _are_not_events(settings, fields, events))
     if settings.upsert:
         events = with_deletes(settings, fields, events)
@@ -32,7 +32,8 @@ def read_events(settings: ModelSettings, fields: FieldReader) -> Events:
 def read_labels(settings: ModelSettings, fields: FieldReader) -> Events:
     """Whatever else a message on the label topic holds, it is never taken for a new event."""
     events = _read_all_but_inputs(settings, fields)
-    needs = f"a label needs the fields {settings.id!r} and {settings.target!r}"
+    needed = map(repr, (settings.id, *settings.label_fields))
+    needs = f"a label needs the fields {' and '.join(needed)}"
     for row in np.flatnonzero(~_have_id_and_label(events)).tolist():
         fields.rejections.setdefault(row, Rejection("not_a_label", needs))
     return replace(events, rejections=fields.rejections)
@@ -42,7 +43,7 @@ def _read_all_but_inputs(settings: ModelSettings, fields: FieldReader) -> Events
     weight = settings.sample_weight
     return Events(
         values=np.full((fields.count, len(settings.features)), np.nan),
-        labels=fields.numbers(settings.target).copy(),
+        labels=fields.labels(settings.target),
         levels=tuple([None] * fields.count for _ in settings.categorical),
         groups=tuple([None] * fields.count for _ in settings.groups),
         keys=fields.texts(*settings.key_fields) if settings.key_fields else None,
@@ -57,9 +58,11 @@ def _are_not_events(
 ) -> NDArray[np.bool_]:
     """A late label may carry the time, and `hour(time)` must not make an event of it.
 
-    Nor may `promo == "sale"`, which is 0 for a blank, make one of a message with nothing in it.
+    Nor may a feature that the target is derived from. Nor may `promo == "sale"`, which is 0 for a
+    blank, make one of a message with nothing in it.
     """
-    shared = settings.sources((*settings.id_fields, *settings.key_fields, *settings.time_fields))
+    naming = (*settings.id_fields, *settings.key_fields, *settings.time_fields)
+    shared = settings.sources((*naming, settings.target))
     inputs = settings.sources(settings.input_fields)
     is_label = _have_id_and_label(events) & bool(inputs.keys() - shared.keys())
     is_empty = np.isnan(events.labels)

@@ -59,6 +59,16 @@ class FieldReader:
         numbers: Floats = self._read(name, "number")
         return numbers
 
+    def labels(self, name: str) -> Floats:
+        """A test of text takes a blank for a value, but an outcome that is blank is not a no."""
+        labels = self.numbers(name).copy()
+        for source, roles in self._settings.sources([name], "number").items():
+            if "text" in roles:
+                texts, codes = self.texts(source), self._missing_words
+                blanks = {text for text in set(texts) if text is None or text.lower() in codes}
+                labels[np.fromiter(map(blanks.__contains__, texts), np.bool_, self.count)] = nan
+        return labels
+
     def texts(self, *names: str) -> Texts:
         """Several fields are joined by commas, with their own escaped so that none collide."""
         columns: list[Texts] = [self._read(name, "text") for name in names]

@@ -31,6 +31,8 @@ def check_change(
     for name in ("target", "key", "horizon"):
         if getattr(old, name) != getattr(new, name) or (name == "key" and differs("key_fields")):
             raise refuse(name, "whose models would mean something else")
+    if old.definition(old.target) != new.definition(new.target):
+        raise refuse("derive", f"in which the target {new.target!r} means something else")
     for name in ("groups", "categorical")[:split]:
         if differs(name):
             raise refuse(name, "whose levels name the series that are forecast")

@@ -103,6 +103,7 @@ function notesOn(event, answer) {
   const unknown = latest.levels.filter(([field, known]) => event[field] != null && !known.includes(event[field]));
   return [
     answer.lower != null && `${formatNumber(answer.lower)} to ${formatNumber(answer.upper)}`,
+    ...Object.entries(answer.quantiles ?? {}).map(([level, value]) => `q${level} is ${formatNumber(value)}`),
     answer.prediction == null && "still warming up",
     answer.status === "diverging" && "the model is diverging",
     answer.imputed && "a missing or wild value was replaced by its mean",
