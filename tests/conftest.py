@@ -1,9 +1,14 @@
 """What every test shares."""
 
+import gc
 import os
 import re
 
 import pytest
+
+# Before NumPy loads. Its threads would spin on cores that other tests need.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+gc.set_threshold(200_000)  # as the commands do
 
 pytest_plugins = ["tests.support.kafka"]
 
@@ -32,6 +37,10 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
     # Long files go first, so that no worker starts one while the others run out of tests.
     items.sort(key=lambda item: (item.path.stem not in LONGEST, item.path.stem not in LONG))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk all the imported libraries
 
 
 @pytest.fixture(autouse=True)

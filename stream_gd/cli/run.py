@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from stream_gd.cli.command import command
 from stream_gd.cli.main import printable
-from stream_gd.cli.startup import on_compiling
+from stream_gd.cli.startup import on_compiling, quick_imports
 from stream_gd.config.baseline import BaselineSettings
 from stream_gd.config.fields import KAFKA_KEY
 from stream_gd.config.http import HttpSettings
@@ -51,7 +51,6 @@ def run(
     signal.signal(signal.SIGINT, stop)
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     with open_service(model, service, kafka, messages, http, baseline) as (worker, _):
-        gc.freeze()
         worker.run(stopping.is_set)
 
 
@@ -67,12 +66,13 @@ def open_service(
     """A worker that is ready to `run`, and the URL at which it is already being served."""
     model = _suited(model, service)
 
-    from stream_gd.baseline.live import LiveBaseline
-    from stream_gd.broker.clients import connect
-    from stream_gd.learning.learner import warm_up
-    from stream_gd.service.job import Job
-    from stream_gd.service.worker import Worker
-    from stream_gd.web.server import HttpServer
+    with quick_imports():
+        from stream_gd.baseline.live import LiveBaseline
+        from stream_gd.broker.clients import connect
+        from stream_gd.learning.learner import warm_up
+        from stream_gd.service.job import Job
+        from stream_gd.service.worker import Worker
+        from stream_gd.web.server import HttpServer
 
     with ExitStack() as opened:
         server = opened.enter_context(HttpServer(http))
@@ -84,7 +84,7 @@ def open_service(
         worker = Worker(Job(broker, service, model, messages, url, broker_timeout=timeout), river)
         server.serve(worker.status)
         log.info("Serving %s for %r, with Kafka at %s", server.url, service.name, kafka.bootstrap)
-        with on_compiling(log.info):
+        with quick_imports(), on_compiling(log.info):
             warm_up(model)
         yield worker, server.url
 

@@ -8,13 +8,12 @@ import subprocess
 import sys
 from contextlib import suppress
 
-import httpx
 import pytest
 from confluent_kafka.admin import AdminClient
 
 from stream_gd.cli.demo_chart import AXIS_WIDTH, line_chart
 from stream_gd.cli.main import main
-from tests.support.programs import background, eventually
+from tests.support.programs import HTTP, background, eventually
 
 DEMO = [sys.executable, "-m", "stream_gd", "demo", "--http", "127.0.0.1:0", "--duration", "120"]
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -31,7 +30,7 @@ def test_the_weights_converge_on_the_embedded_broker_and_sigterm_ends_it():
         truth = pytest.approx({"x1": 2, "x2": -3}, abs=0.3)
 
         def converged():
-            weights = httpx.get(url).json()["weights"]
+            weights = HTTP.get(url).json()["weights"]
             return {"x1": weights["x1"], "x2": weights["x2"]} == truth
 
         eventually(converged)

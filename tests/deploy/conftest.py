@@ -8,7 +8,8 @@ import json
 import re
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,7 +19,7 @@ import yaml
 
 from tests.support.kafka import new_server
 from tests.support.kafka_server import free_ports
-from tests.support.programs import background, eventually, program, without_settings
+from tests.support.programs import HTTP, background, eventually, program, without_settings
 
 ROOT = Path(__file__).parents[2]
 POOLED = {"STREAM_GD_SCALE": "pooled", "STREAM_GD_WINDOW": "1m", "STREAM_GD_INTERVAL": ""}
@@ -41,6 +42,11 @@ def localised(text, ports):
     return re.sub(
         r"\b(?:kafka|0\.0\.0\.0|127\.0\.0\.1):(\d+)", lambda at: f"127.0.0.1:{ports[at[1]]}", text
     )
+
+
+def is_ready(port):
+    with suppress(httpx.TransportError):
+        return HTTP.get(f"http://127.0.0.1:{port}/readyz").is_success
 
 
 @pytest.fixture(scope="module")
@@ -101,6 +107,7 @@ def stack(request, kafka_ports, tmp_path_factory):
             running.enter_context(background(command, env=without_settings() | variables))
         for name, ports in workers.items():
             _, _, *arguments = (localised(a, ports) for a in services[name]["healthcheck"]["test"])
+            eventually(partial(is_ready, ports["8000"]))  # without a process for each try
             check = [sys.executable, *arguments]
             eventually(lambda c=check: subprocess.run(c, capture_output=True).returncode == 0)
         url = f"http://127.0.0.1:{prometheus_port}/api/v1"

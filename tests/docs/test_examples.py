@@ -19,7 +19,7 @@ import httpx
 import pytest
 
 from tests.support.kafka_server import free_ports
-from tests.support.programs import background, eventually, without_settings
+from tests.support.programs import HTTP, background, eventually, without_settings
 
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"^( *)```(sh|python)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
@@ -40,7 +40,7 @@ def service(bootstrap):
 
     def has_learned():
         with contextlib.suppress(httpx.TransportError):
-            document = httpx.get(f"http://{address}/weights", trust_env=False).json()
+            document = HTTP.get(f"http://{address}/weights").json()
             return document.get("samples_seen") == EVENTS
 
     with background(run, env=environment):

@@ -5,13 +5,12 @@ import sys
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-import httpx
 import pytest
 from confluent_kafka.schema_registry.avro import AvroDeserializer
 from confluent_kafka.serialization import SerializationContext
 
 from tests.support.messages import Message, Pipeline, as_bytes, event, from_arrow, to_arrow
-from tests.support.programs import background, eventually, without_settings
+from tests.support.programs import HTTP, background, eventually, without_settings
 from tests.support.registry import BY_TOPIC, avro_writer
 
 pytestmark = pytest.mark.parametrize("client", ["confluent"])
@@ -103,8 +102,8 @@ def test_avro_waits_for_the_registry_and_loses_nothing(start, registry):
     service = start(*flags, STREAM_GD_SCHEMA_REGISTRY_TOKEN="hunter2")
     service.send(values)
     ready = f"{service.url}/readyz"
-    eventually(lambda: "schema registry" in httpx.get(ready).text)
-    assert httpx.get(ready).status_code == 503
+    eventually(lambda: "schema registry" in HTTP.get(ready).text)
+    assert HTTP.get(ready).status_code == 503
 
     registry.outage = None
     messages = service.read("out", lambda messages: len(messages) >= len(rows))
@@ -112,5 +111,5 @@ def test_avro_waits_for_the_registry_and_loses_nothing(start, registry):
     answers = [read(message.value, SerializationContext(context, "value")) for message in messages]
     expected = Pipeline().send(*rows).answers
     assert [row["prediction"] for row in answers] == [row["prediction"] for row in expected]
-    eventually(lambda: httpx.get(ready).status_code == 200)
+    eventually(lambda: HTTP.get(ready).status_code == 200)
     assert "hunter2" not in service.log.read_text()

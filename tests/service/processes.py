@@ -7,15 +7,12 @@ import sys
 import uuid
 from contextlib import closing
 
-import httpx
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 
 from stream_gd.broker.clients import connect
 from stream_gd.broker.interface import Unavailable
 from stream_gd.config.kafka import KafkaSettings
-from tests.support.programs import eventually, without_settings
-
-HTTP = httpx.Client(timeout=60, trust_env=False, headers={"Connection": "close"})
+from tests.support.programs import HTTP, eventually, without_settings
 
 
 class Process:

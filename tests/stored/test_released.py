@@ -16,6 +16,7 @@ import pytest
 from tests.service.rig import INPUT, Rig, model_of
 from tests.service.test_state import fill_state_topic
 from tests.stored.make_fixtures import CASES, FOLDER, replay, shop_rows
+from tests.support.streams import predict_then_learn
 
 each_format = pytest.mark.parametrize("version", [2])
 FIRST = 24  # answers, which are too few to have learned much again
@@ -80,8 +81,7 @@ def test_a_replay_carries_on(version, tmp_path):
 @each_format
 def test_a_pickled_estimator_carries_on(version):
     fixture = stored(version, "estimator")
-    model, found = pickle.loads(fixture["pickle"]), []
-    for sample, label in zip(fixture["samples"], fixture["labels"], strict=True):
-        found.append(model.predict_one(sample))
-        model.learn_one(sample, label)
+    found = predict_then_learn(
+        pickle.loads(fixture["pickle"]), fixture["samples"], fixture["labels"]
+    )
     assert_as_good(found, fixture["predictions"], np.array(fixture["labels"]))

@@ -36,7 +36,10 @@ IMPATIENT = {
     "broker.session.timeout.ms": 4000,
     "broker.heartbeat.interval.ms": 500,
 }
-QUICK_START = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmn64m"]
+QUICK_START = [
+    *("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmn64m"),
+    *("-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote"),
+]
 """A JVM starts in half the time, and is slower under sustained load."""
 
 _broken_runners = set()

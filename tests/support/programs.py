@@ -2,11 +2,17 @@
 
 import os
 import shutil
+import ssl
 import subprocess
 import time
 from contextlib import contextmanager
 
+import httpx
 import pytest
+
+NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+"""Left to itself, httpx loads every root certificate for each client, and so for each `get`."""
+HTTP = httpx.Client(timeout=60, trust_env=False, verify=NO_TLS, headers={"Connection": "close"})
 
 
 def program(*names):

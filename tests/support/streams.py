@@ -53,3 +53,11 @@ def least_squares(x, y):
     means = x.mean(axis=0)
     weights = np.linalg.lstsq(x - means, y - y.mean(), rcond=None)[0]
     return np.array([y.mean() - means @ weights, *weights])
+
+
+def predict_then_learn(estimator, samples, labels):
+    predictions = []
+    for sample, label in zip(samples, labels, strict=True):
+        predictions.append(estimator.predict_one(sample))
+        estimator.learn_one(sample, label)
+    return predictions

@@ -16,6 +16,7 @@ from stream_gd.learning.learner import Learner
 from stream_gd.service.status.directory import Directory
 from stream_gd.service.status.worker_status import Totals, WorkerStatus
 from stream_gd.web.server import HttpServer
+from tests.support.programs import NO_TLS
 
 
 def plane(count, keys=None, start=0):
@@ -56,4 +57,5 @@ class Servers(ExitStack):
         """A client of a new server."""
         server = self.enter_context(HttpServer(HttpSettings(**{"http": "127.0.0.1:0", **http})))
         server.serve(lambda: worker.snapshot)
-        return self.enter_context(httpx.Client(base_url=server.url, timeout=60, trust_env=False))
+        client = httpx.Client(base_url=server.url, timeout=60, trust_env=False, verify=NO_TLS)
+        return self.enter_context(client)
