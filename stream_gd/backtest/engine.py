@@ -88,6 +88,7 @@ class Backtest:
             while start < len(rows.events):
                 stop, done = len(rows.events), self.findings.rows
                 if self.timeline:
+                    self.timeline.make_room(done + stop - start)
                     stop = min(stop, start + self.timeline.rows_to_next_point(done))
                 if self.comparison:
                     stop = min(stop, start + self.comparison.rows_to_boundary(done))

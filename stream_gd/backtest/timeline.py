@@ -26,6 +26,11 @@ class Timeline:
         """The model that is followed: the first to appear."""
         self._spacing = 1
 
+    def make_room(self, rows: int) -> None:
+        """Ahead of these rows, since a point that would be dropped later costs a batch too."""
+        while rows >= _MOST_POINTS * self._spacing:
+            self.points, self._spacing = self.points[1::2], 2 * self._spacing
+
     def rows_to_next_point(self, rows: int) -> int:
         return self._spacing - rows % self._spacing
 
@@ -36,6 +41,3 @@ class Timeline:
         if self.points and self.points[-1].rows == point.rows:
             self.points.pop()
         self.points.append(point)
-        if len(self.points) == _MOST_POINTS:
-            self.points = self.points[1::2]
-            self._spacing *= 2

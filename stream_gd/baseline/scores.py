@@ -123,7 +123,6 @@ class Scores:
 
     @property
     def measure(self) -> Measure:
-        """That of the headline and the charts."""
         return "log_loss" if self.is_yes_or_no else "absolute"
 
     @property

@@ -134,7 +134,6 @@ def _title(name: str) -> str:
 
 
 def _ahead(scores: Scores, measure: Measure) -> list[str]:
-    """The rivals that are clearly better."""
     ours = scores.error(OURS, measure)
     return [name for name in scores.rivals(measure) if ours > _SAME * scores.error(name, measure)]
 

@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from sklearn.metrics import log_loss
 
 from stream_gd.backtest import rows as file_rows
-from stream_gd.backtest import stretches
+from stream_gd.backtest import stretches, timeline
 from stream_gd.baseline import child, river_models
 from stream_gd.cli.main import main
 from tests.support.browser import chromium, watched_page
@@ -462,3 +462,12 @@ def test_learning_nothing_is_a_failure_that_says_why(replay, capsys, text, cause
     with pytest.raises(SystemExit, match="1"):
         replay(file="other")
     assert f"was learned: {cause}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("cells", [150, 10**6])
+def test_a_reports_points_are_evenly_spaced_however_the_file_is_read(replay, monkeypatch, cells):
+    monkeypatch.setattr(file_rows, "_BATCH_CELLS", cells)
+    monkeypatch.setattr(timeline, "_MOST_POINTS", 20)
+    replay("--report=out.html")
+    rows = ",".join(map(str, [*range(16, COUNT, 16), COUNT]))
+    assert f'"values":[{rows}]' in Path("out.html").read_text("utf-8")
