@@ -36,6 +36,7 @@ def service(bootstrap):
     feed = [*STREAM_GD, "feed", *source, "--count", str(EVENTS), "--rate", "1000000"]
     subprocess.run(feed, env=environment, check=True)
     own = ["--name", name, "--output-topic", f"{name}-predictions", "--http", address]
+    own += ["--no-baseline"]
     run = [*STREAM_GD, "run", *source, *own, "--target", "y", "--features", "x1,x2,x3"]
 
     def has_learned():

@@ -144,7 +144,7 @@ def test_a_partition_that_gives_nothing_is_waited_for_and_then_named(monkeypatch
 @pytest.mark.parametrize("running", [False, True])
 def test_a_backlog_on_real_kafka(broker, unique, running):
     names = {"name": unique(), "input_topic": unique(), "output_topic": unique()}
-    broker.create_topic(names["input_topic"], 7, {})
+    broker.create_topic(names["input_topic"], 7, {"retention.ms": "-1"})  # the stamps are old
     job = Job(broker, ServiceSettings(**names), model_of(window=1000), MessageSettings())
     with closing(Worker(job)) as worker, closing(broker.producer()) as producer:
         if running:
