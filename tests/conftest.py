@@ -1,9 +1,14 @@
 """What every test shares."""
 
+import gc
 import os
 import re
 
 import pytest
+
+# Before NumPy loads. Its threads would spin on cores that other tests need.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+gc.set_threshold(200_000)  # as the commands do
 
 pytest_plugins = ["tests.support.kafka"]
 
@@ -16,7 +21,7 @@ SLOW = re.compile(
     r"|a_second_worker_change_nothing\[kafka-python\]"
     r"|with_the_documented_acls\[kafka-python-keys\]"
     r"|test_a_commit_caught_by_a_restart_of_the_broker"
-    r"|test_a_frozen_coordinator_that_then_dies"
+    r"|test_three_brokers\.py"
     r"|test_a_standby_takes_over_all_three_partitions"
     r"|test_on_real_kafka_it_takes_the_model_flags|converge_on_the_embedded_broker"
     r"|under_any_schedule_of_faults|the_schedules_expose_a_zombie|the_same_schedule_again"
@@ -32,6 +37,10 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
     # Long files go first, so that no worker starts one while the others run out of tests.
     items.sort(key=lambda item: (item.path.stem not in LONGEST, item.path.stem not in LONG))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk all the imported libraries
 
 
 @pytest.fixture(autouse=True)
