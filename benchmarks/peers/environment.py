@@ -14,12 +14,17 @@ HOME = ROOT / ".venv-peers"
 
 
 @cache
-def peer_python() -> str:
-    python, installed = HOME / "bin" / "python", HOME / "requirements.txt"
-    wanted = Path(__file__).with_name("requirements.txt")
+def peer_python(name: str = "") -> str:
+    """A named peer has an environment of its own, or else the one in, say, `CHRONOS_PYTHON`."""
+    if name and (given := os.environ.get(f"{name.upper()}_PYTHON")):
+        return given
+    suffix = f"-{name}" if name else ""
+    home = HOME.with_name(HOME.name + suffix)
+    python, installed = home / "bin" / "python", home / "requirements.txt"
+    wanted = Path(__file__).with_name(f"requirements{suffix}.txt")
     if not installed.exists() or installed.read_text() != wanted.read_text():
         base = sys.executable if sys.version_info >= (3, 12) else "python3.12"
-        subprocess.run([os.environ.get("PEER_PYTHON", base), "-m", "venv", HOME], check=True)
+        subprocess.run([os.environ.get("PEER_PYTHON", base), "-m", "venv", home], check=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", "-r", wanted], check=True)
         shutil.copy(wanted, installed)
     return str(python)
