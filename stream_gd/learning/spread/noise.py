@@ -47,7 +47,7 @@ def _rounding(noise: Noise, label: float) -> float:
 
 @kernel
 def learn_noise(noise: Noise, factor: float, label: float, error: float) -> float:
-    """Returns the factors' surplus. They are today's: the answer's would overshoot under a delay."""
+    """Returns its surplus, by today's factors: the answer's would overshoot under a delay."""
     noise.scored += 1
     size, level, first = abs(error) / factor, _level(noise), 1.0 / noise.scored
     believed, surplus = size, 0.0

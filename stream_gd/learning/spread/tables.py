@@ -108,7 +108,7 @@ class Spreads(Part):
 
     def _declare_quantiles(self, columns: Columns) -> None:
         levels = Axis("quantile", list(map(repr, self.levels)))
-        numeric = Axis("scaled column", columns.numeric_axis.labels * bool(self.levels))
+        numeric = Axis("scaled column", columns.numeric_axis.labels if self.levels else ())
         factors = [f"{column} {band}" for column in numeric.labels for band in range(BANDS)]
         fields = len(columns.settings.categorical) * bool(self.levels)
         factors += [f"level {level}" for level in range(LEVEL_FACTORS if fields else 0)]

@@ -105,9 +105,13 @@ class Interactions(Family):
         }
 
     def arrays(self) -> tuple[Any, ...]:
-        own, stocks = self.declared("network", "page"), (pool.stock() for pool in self.pools)
-        nets = Networks(*own.values(), *stocks, self._first, self._pass)  # type: ignore[call-arg, arg-type]
-        return self.Arrays(**self.declared("series", "level"), nets=nets, **self.scratch)
+        own: dict[str, Any] = self.declared() | self.scratch
+        stock, page_stock = (pool.stock() for pool in self.pools)
+        shared = {name: own.pop(name) for name in self.declared("network", "page")}
+        own["nets"] = Networks(
+            **shared, stock=stock, page_stock=page_stock, first=self._first, scratch=self._pass
+        )
+        return self.Arrays(**own)
 
     def restore(self, saved: Saved) -> None:
         """A new input starts as it would in a new network, with weights that can learn."""
