@@ -41,7 +41,7 @@ class CorrectionSettings(BaseModel):
         description="Correct the fit by recent errors, seasons and groups. On by default.",
     )
     seasons: Seasons = Field(
-        default=None, description="Periods that repeat, or none. With --time the default is 1d,7d."
+        default=None, description="Periods that repeat, or none. By default those that suit --time."
     )
     max_groups: int = Field(
         default=500_000,

@@ -14,6 +14,7 @@ from pydantic import (
 
 from stream_gd.config.correction import DAY, MAX_GROUP_FIELDS, WEEK, CorrectionSettings
 from stream_gd.config.fields import FieldSettings
+from stream_gd.config.forecast import ForecastSettings
 from stream_gd.config.values import Duration, Span, format_span, parse_span, split_list
 
 MAX_MAGNITUDE = 1e50
@@ -21,6 +22,7 @@ MAX_MAGNITUDE = 1e50
 
 MAX_WEIGHTS = 1000
 MAX_LAG = 1_000_000
+MAX_PATH_NUMBERS = 20_000  # so that a path fits in one Kafka message
 MAX_QUANTILES, RAREST = 99, 0.0005
 HALF_LIVES_IN_REACH = 10  # beyond them a row weighs under a thousandth
 
@@ -105,15 +107,12 @@ Clip = Annotated[
 ]
 
 
-class ModelSettings(CorrectionSettings, FieldSettings):
+class ModelSettings(CorrectionSettings, ForecastSettings, FieldSettings):
     """What to learn, and how."""
 
     lags: Lags = Field(
         default=(),
         description="Earlier labels and features as inputs: the last 2, or 1,24, or 1d,7d.",
-    )
-    horizon: Duration | None = Field(
-        default=None, description="Answer each event with a forecast for this much later: 24h."
     )
     window: Window = Field(
         default=1000, description="Rows to fit: a count, a duration (6h), all or auto."
@@ -211,6 +210,21 @@ class ModelSettings(CorrectionSettings, FieldSettings):
         return self.learning_rate == "auto" if self.correction is None else self.correction
 
     @property
+    def forecasts(self) -> bool:
+        """Whether series may have forecasters, which ordinary predictions of sparse ones use too."""
+        return self.corrects and bool(self.horizon or self.season_periods)
+
+    @property
+    def interval_levels(self) -> tuple[float, ...]:
+        tail = round((1 - (self.interval or 0)) / 2, 12)
+        return (tail, round(1 - tail, 12)) if self.interval else ()
+
+    @property
+    def quantile_levels(self) -> tuple[float, ...]:
+        """All that are learned."""
+        return tuple(sorted({*self.quantiles, *self.interval_levels}))
+
+    @property
     def season_periods(self) -> tuple[timedelta, ...]:
         if self.seasons is None:
             return (DAY, WEEK) if self.time and self.corrects else ()
@@ -251,7 +265,7 @@ class ModelSettings(CorrectionSettings, FieldSettings):
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
-        from_the_past = self.lags or self.groups or self.season_periods
+        from_the_past = self.lags or self.groups or self.forecasts
         if not self.features + self.categorical and (not from_the_past or self.id):
             raise ValueError("--features must name at least one field to predict from")
         if self.half_life is not None and self.window != "all":
@@ -266,6 +280,17 @@ class ModelSettings(CorrectionSettings, FieldSettings):
             raise ValueError("--min-samples is above --window, so nothing would be predicted")
         if (self.groups or self.seasons) and not self.corrects:
             raise ValueError("--groups and --seasons are parts of the correction: add --correction")
+        if (self.step or self.planned or self.holidays) and not self.corrects:
+            raise ValueError("--step, --planned and --holidays need --correction")
+        if self.holidays and not self.forecasts:
+            raise ValueError("--holidays needs --time, and seasons")
+        if self.planned and self.label_fields.keys() <= self.sources(self.planned).keys():
+            raise ValueError(f"--planned would give away the target {self.target!r}")
+        if (numbers := self.steps * (1 + len(self.quantile_levels))) > MAX_PATH_NUMBERS:
+            raise ValueError(
+                f"--step and --quantiles make a path of {numbers:,} numbers, and the limit is "
+                f"{MAX_PATH_NUMBERS:,}"
+            )
         if not len(set(self.groups)) == len(self.groups) <= MAX_GROUP_FIELDS:
             raise ValueError(f"--groups takes up to {MAX_GROUP_FIELDS} fields, none more than once")
         if (weights := self.most_weights) > MAX_WEIGHTS:

@@ -45,6 +45,8 @@ class Events:
     sample_weights: Floats | None = None
     groups: tuple[list[str | None], ...] = ()
     """One column for each of `--groups`."""
+    plans: Floats | None = None
+    """Shape (events, fields), in the order of `--planned`."""
     deleted: Flags | None = None
     """Under `--upsert`, the rows that remove the event with their id."""
     rejections: dict[int, Rejection] = field(default_factory=dict)
@@ -85,6 +87,7 @@ class Events:
             array = getattr(self, name)
             packed[name] = None if array is None else array.astype("<f8", copy=False).tobytes()
         shape = {"features": self.values.shape[1], "rejected": list(self.rejections)}
+        shape["planned"] = 0 if self.plans is None else self.plans.shape[1]
         packed["deleted"] = None if self.deleted is None else np.flatnonzero(self.deleted).tolist()
         return msgspec.msgpack.encode(shape | packed)
 
@@ -97,6 +100,8 @@ class Events:
             if (stored := getattr(packed, name)) is not None
         }
         numbers["values"] = numbers["values"].reshape(len(numbers["labels"]), packed.features)
+        if "plans" in numbers:
+            numbers["plans"] = numbers["plans"].reshape(len(numbers["labels"]), packed.planned)
         texts = {name: getattr(packed, name) for name in ("levels", "groups", *_TEXTS)}
         if packed.deleted is not None:
             texts["deleted"] = np.isin(np.arange(len(numbers["labels"])), packed.deleted)
@@ -104,7 +109,7 @@ class Events:
         return cls(**numbers, **texts, rejections=dict.fromkeys(packed.rejected, unread))
 
 
-_NUMBERS = ("values", "labels", "times", "sample_weights")
+_NUMBERS = ("values", "labels", "times", "sample_weights", "plans")
 _TEXTS = ("keys", "ids")
 
 
@@ -118,5 +123,7 @@ class _Packed(msgspec.Struct):
     times: bytes | None
     sample_weights: bytes | None
     groups: tuple[list[str | None], ...] = ()
+    plans: bytes | None = None
+    planned: int = 0
     deleted: list[int] | None = None
     rejected: list[int] = []

@@ -16,7 +16,7 @@ from stream_gd.learning.inputs.join.tables import ROWS_BETWEEN_TIDYING
 from stream_gd.learning.inputs.screening import screen
 from stream_gd.learning.inputs.steps import plain_steps
 from stream_gd.learning.merged_sums import MergedSums
-from stream_gd.learning.results import Outcome, Results, Status, by_row, concatenated
+from stream_gd.learning.results import Outcome, Results, Status, by_row, concatenated, with_paths
 from stream_gd.learning.single import OneAtATime
 from stream_gd.learning.stages import run
 from stream_gd.learning.state import saving
@@ -26,7 +26,7 @@ from stream_gd.learning.state.whole import UNLIMITED, State
 _OUTCOME_NAMES = [outcome.name.lower() for outcome in Outcome]
 _BYTES_OF_LINKS = 53  # in a row, which are not saved
 _MAX_MERGED_STEPS = 1000
-_EVERYTHING: dict[str, Any] = {"id": "id", "horizon": "1h", "groups": "g"}
+_EVERYTHING: dict[str, Any] = {"id": "id", "horizon": "1h", "categorical": "c"}
 
 
 class Learner:
@@ -158,8 +158,11 @@ class Learner:
 
     def _process(self, events: Events, levels: Integers) -> Results:
         state = self._state
-        steps, screened, keys, labels = state.planner.plan(events, levels, state.rows_seen + 1)
-        results = state.stages.take(steps, self._trace)
+        plan = state.planner.plan(events, levels, state.rows_seen + 1)
+        steps, screened, keys, labels, outlooks = plan
+        results, paths = state.stages.take(plan, self._trace)
+        if outlooks and paths is not None and len(paths) > len(events):
+            paths = paths[np.searchsorted(outlooks.steps.rows, np.arange(len(events)), "right") - 1]
         if self.settings.horizon or len(steps.rows) > len(events):
             answering = np.searchsorted(steps.rows, np.arange(len(events)), "right") - 1
             learning = answering - screened.is_event if self.settings.horizon else answering
@@ -168,6 +171,7 @@ class Learner:
                 results = replace(results, labels=labels, steps=by_step)
             else:
                 keys = [keys[step] for step in answering.tolist()] if keys else keys
+        results = with_paths(results, paths, bool(self.settings.step))
         state.rows_seen += len(events)
         if len(events) and not state.rows_seen % ROWS_BETWEEN_TIDYING:
             state.tidy()
@@ -188,10 +192,13 @@ def warm_up(settings: ModelSettings | None = None) -> None:
         settings.model_dump(include={"id", "horizon", "correction"}) if settings else _EVERYTHING
     )
     if settings and Columns(settings).may_split:
-        needs |= {"groups": "g", "correction": True}
+        needs |= {"categorical": "c"}
+    if settings and settings.forecasts:
+        needs |= {"time": "t"}
     learner = Learner(ModelSettings(target="y", features=("x",), **needs))
     relabelled = np.array([[1.0], [np.nan]]), np.array([1.0, 2.0])
-    learner.process(Events(*relabelled, ids=["0", "0"], times=np.ones(2)))
+    levels: Any = (["a", None],) * len(learner.settings.categorical)
+    learner.process(Events(*relabelled, levels, ids=["0", "0"], times=np.ones(2)))
     _warm_up_reading(learner)
 
 

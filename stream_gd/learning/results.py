@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_gd.learning.events import Codes, Flags, Floats, Integers, Rejection
+from stream_gd.learning.events import Codes, Flags, Floats, Integers, Records, Rejection
 
 SURPRISING = 8.0
 """The surprise from which a label counts as an incident."""
@@ -48,6 +48,7 @@ class Outcome(IntEnum):
     DELETED = 13
     DELETE_UNMATCHED = 14
     NOT_FORECAST = 15  # under a horizon, no forecast was made for its time
+    PLANNED = 16  # it only announced the values of --planned fields
 
 
 class Incident(IntEnum):
@@ -65,6 +66,7 @@ class Incident(IntEnum):
     FORECAST_UNMET = 9  # no label came for its time, or there was no room to keep it
     CROWDED_OUT = 10  # of those above, the ones that --max-pending had no room for
     LEVEL_EVICTED = 11
+    PLAN_REFUSED = 12  # its series had no room for more
 
 
 @dataclass(slots=True)
@@ -125,7 +127,7 @@ class Results:
 
     outcomes: Codes
     answered: Flags
-    """The row gets a prediction message: it was neither rejected nor a late label."""
+    """The row gets a prediction message: it was not rejected, a late label or a plan."""
     statuses: Codes
     predictions: Floats
     """On a late label's row, the prediction that was published for its event."""
@@ -165,6 +167,11 @@ class Results:
     keys: list[str | None] | None = None
     """With `--key`. A late label has its event's."""
     forecast_times: Floats | None = None
+    unplanned: Flags | None = None
+    """With `--planned`: some field had no plan for the forecast time."""
+    path: Records | None = None
+    """With `--step`, by row and step: `time`, `prediction`, and as the settings ask for them,
+    `lower`, `upper`, `quantiles` by level, and `unplanned`."""
     steps: "Results | None" = None
     """Under a horizon: the same with two entries for an event, one for its label and one for it."""
 
@@ -183,6 +190,14 @@ def by_row(steps: Results, answering: Integers, learning: Integers) -> Results:
     if trace := steps.trace:
         taken["trace"] = Trace(*(getattr(trace, f.name)[answering] for f in fields(trace)))
     return Results(**taken)
+
+
+def with_paths(results: Results, paths: Records | None, has_steps: bool) -> Results:
+    """`paths` are by row. Without `--step` they serve only to say what was not planned."""
+    if paths is None:
+        return results
+    unplanned = paths["unplanned"][:, -1].copy() if "unplanned" in paths.dtype.names else None
+    return replace(results, path=paths if has_steps else None, unplanned=unplanned)
 
 
 def concatenated(parts: Sequence[Results]) -> Results:

@@ -8,11 +8,16 @@ import numpy as np
 from stream_gd.learning.correction.explaining import contributions_of
 from stream_gd.learning.correction.loop import Corrected, correct
 from stream_gd.learning.correction.tables import Corrections, blank_corrected
+from stream_gd.learning.events import Floats, Records
 from stream_gd.learning.fit.amending import advance_and_amend
 from stream_gd.learning.fit.loop import advance
 from stream_gd.learning.fit.records import Fitted, Models
 from stream_gd.learning.fit.tables import Fits
+from stream_gd.learning.forecast.loop import FIRST_QUANTILE, UNPLANNED, Tracks, forecast
+from stream_gd.learning.forecast.tables import Forecasts
 from stream_gd.learning.inputs.columns import Columns
+from stream_gd.learning.inputs.outlooks import Outlooks
+from stream_gd.learning.inputs.planner import Plan
 from stream_gd.learning.inputs.steps import Action, Steps
 from stream_gd.learning.kernels.compiled import kernel
 from stream_gd.learning.results import SURPRISING, Results, Tally, Trace
@@ -33,7 +38,7 @@ def run(
     fits: Models | None,
     amending: Models | None,
     correctors: Any,
-    scorers: Scorers,
+    scorers: Scorers | None,
     steps: Steps,
     outputs: Outputs,
     asking: bool,
@@ -49,7 +54,31 @@ def run(
             advance_and_amend(amending, steps, outputs.fitted, reached)
     if correctors is not None:
         correct(correctors, steps, outputs.fitted, outputs.corrected, asking)
-    score(scorers, steps, outputs.fitted, outputs.corrected, outputs.scored)
+    if scorers is not None:
+        score(scorers, steps, outputs.fitted, outputs.corrected, outputs.scored)
+
+
+def run_with_forecasts(
+    arrays: tuple[Models, Any, Scorers],
+    tracks: Tracks,
+    steps: Steps,
+    outlooks: Outlooks,
+    outputs: Outputs,
+    paths: Floats,
+    asking: bool,
+) -> None:
+    """Under a horizon the forecast builds on the correction, and otherwise the other way round."""
+    fits, correctors, scorers = arrays
+    fitted, corrected, scored = outputs
+    run(fits, fits, None, None, steps, outputs, asking)
+    if tracks.totals.step:
+        correct(correctors, steps, fitted, corrected, asking)
+        forecast(tracks, outlooks, fitted, corrected, paths, asking)
+        scored.quantiles[outlooks.lasts] = paths[:, -1, FIRST_QUANTILE:]
+    else:
+        forecast(tracks, outlooks, fitted, corrected, paths, asking)
+        correct(correctors, steps, fitted, corrected, asking)
+    score(scorers, steps, fitted, corrected, scored)
 
 
 class Stages:
@@ -57,6 +86,7 @@ class Stages:
         self.store = store
         self.fits = Fits(store, columns, pooled)
         self.corrections = Corrections(store, columns) if columns.settings.corrects else None
+        self.forecasts = Forecasts(store, columns.settings) if columns.settings.forecasts else None
         self.spreads = Spreads(store, columns)
         self._gathered_at = -1
 
@@ -69,6 +99,7 @@ class Stages:
         if self._gathered_at != self.store.moves:
             correctors = self.corrections and self.corrections.arrays(self.columns)
             self._arrays = self.fits.arrays(), correctors, self.spreads.arrays()
+            self._tracks: Any = self.forecasts and self.forecasts.arrays()
             self._gathered_at = self.store.moves
         return self._arrays
 
@@ -78,22 +109,45 @@ class Stages:
         return Outputs(self.fits.blank_fitted(steps), corrected, self.spreads.blank(steps))
 
     def take(
-        self, steps: Steps, trace: bool = False, asking: bool = False, explain: bool = False
-    ) -> Results:
-        """By step, without the outcomes' tally. When `asking`, the steps have no labels."""
-        pools = self.corrections.pools if self.corrections and not asking else []
-        steps, outputs = self.fits.prepare(steps), self.blank(len(steps.actions), explain)
+        self, plan: Plan, trace: bool = False, asking: bool = False, explain: bool = False
+    ) -> tuple[Results, Records | None]:
+        """By step, without the outcomes' tally; and under a horizon, the path of each outlook.
+
+        When `asking`, the steps have no labels.
+        """
+        parts = () if asking else (self.corrections, self.forecasts)
+        pools = [pool for part in parts if part for pool in part.pools]
+        steps, outlooks, paths = self.fits.prepare(plan.steps), plan.outlooks, None
+        outputs = self.blank(len(steps.actions), explain)
         for pool in pools:
             pool.prepare(len(steps.actions))
-        fits, correctors, scorers = self.arrays()
-        run(fits, fits, correctors, scorers, steps, outputs, asking)
+        fits, correctors, scorers = arrays = self.arrays()
+        if self.forecasts and outlooks:
+            paths = self.forecasts.blank(len(outlooks.lasts))
+            run_with_forecasts(arrays, self._tracks, steps, outlooks, outputs, paths, asking)
+            self.store["series"].touch(self._tracks.events["series"][outlooks.steps.entries])
+        else:
+            run(fits, fits, correctors, scorers, steps, outputs, asking)
         self.fits.rows.use(self.fits.stock.issued)
         for pool in pools:
             pool.finish()
         used = {"key": steps.slots, "series": steps.series, "level": steps.groups}
         for table, entries in (used | {"cell": outputs.corrected.cells}).items():
             self.store[table].touch(entries)
-        return self._results(steps, outputs, trace, explain)
+        results, settings = self._results(steps, outputs, trace, explain), self.columns.settings
+        if not (
+            self.forecasts
+            and outlooks
+            and paths is not None
+            and (settings.step or settings.planned or outlooks.repeats_latest)
+        ):
+            return results, None
+        if settings.clip:
+            limits: Any = outputs.fitted.label_ranges[outlooks.lasts].T[..., None]
+            low, high = limits if settings.clip == "auto" else settings.clip
+            for column in {*range(paths.shape[2])} - {UNPLANNED}:
+                paths[..., column] = paths[..., column].clip(low, high)
+        return results, self.forecasts.named(paths, outlooks.times[:, 1:])
 
     def _results(self, steps: Steps, outputs: Outputs, trace: bool, explain: bool) -> Results:
         (fitted, corrected, scored), corrections = outputs, self.corrections
@@ -144,4 +198,6 @@ class Stages:
         surprises = int(np.count_nonzero(scored.surprises >= SURPRISING))
         tally.incidents += Counter(surprise=surprises, lasting_change=int(scored.changes.sum()))
         self.fits.collect(tally)
+        if self.forecasts:
+            self.forecasts.collect(tally.incidents)
         return tally

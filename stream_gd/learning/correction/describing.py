@@ -4,19 +4,27 @@ from collections import ChainMap
 
 import numpy as np
 
-from stream_gd.learning.correction.stacking import COMOMENTS, LAST_LABEL, MEAN, ORIGIN, WEIGHTS
+from stream_gd.learning.correction.stacking import (
+    COMOMENTS,
+    LAST_LABEL,
+    MEAN,
+    ORIGIN,
+    SMOOTHING,
+    WEIGHTS,
+)
 from stream_gd.learning.correction.tables import Corrections
 from stream_gd.learning.document import CorrectionDocument, SignalWeight
-from stream_gd.learning.events import Integers, Records
+from stream_gd.learning.events import Flags, Integers, Records
 
 
 def describe_corrections(
-    corrections: Corrections, series: Integers, noise: Records
+    corrections: Corrections, series: Integers, noise: Records, smoothed: Flags
 ) -> list[CorrectionDocument]:
-    """`noise` has the spread's record for each one's key."""
+    """`noise` has the spread's record for each one's key. The `smoothed` have that signal."""
     stack, sums = corrections["stacks"][series], corrections["sums"][series]
     weights = stack["trust"][:, None] * sums[:, WEIGHTS]
-    weights[:, LAST_LABEL] += (stack["label_lead"] > 0) * (1 - stack["trust"])
+    starts = np.arange(len(series)), np.where(smoothed, SMOOTHING, LAST_LABEL)
+    weights[starts] += (stack["label_lead"] > 0) * (1 - stack["trust"])
     mass = np.where(stack["sums"]["mass"] > 0, stack["sums"]["mass"], np.inf)
     variances = np.diagonal(sums[:, COMOMENTS:], axis1=1, axis2=2) / mass[:, None]
     shares = np.abs(weights) * np.hypot(np.sqrt(variances), sums[:, ORIGIN] + sums[:, MEAN])

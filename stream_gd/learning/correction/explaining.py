@@ -32,6 +32,10 @@ def contributions_of(
 
     found = np.where(np.isnan(parts[:, :1]), np.nan, corrected.contributions)
     of_signals = dict(zip(("offset", *signals, "calibration"), found.T, strict=False))
+    unclipped = answers["fit"] + corrected.corrections
+    if fits.columns.settings.horizon and signals:  # the forecaster has the last word
+        unclipped = np.where(np.isnan(corrected.forecasts), unclipped, corrected.forecasts)
+        of_signals["smoothing"] = unclipped - parts.sum(axis=1) - found.sum(axis=1)
     if fits.columns.settings.clip:
-        of_signals["clip"] = answers["prediction"] - (answers["fit"] + corrected.corrections)
+        of_signals["clip"] = answers["prediction"] - unclipped
     return Contributions(parts[:, 0], dict(zip(names, parts.T[1:], strict=True)), of_signals)

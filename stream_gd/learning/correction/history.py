@@ -18,7 +18,6 @@ FIRST_SPREADS = 5  # labels, before which a spread means little
 STALE = 2.0  # times the usual age
 # So the usual age settles where one row in 500 is older, and one long gap does not move it.
 AGE_GROWTH, AGE_DECAY = 1.1, 0.9998
-FIRST_OWN_LABELS = 15
 FIRST_AGES = 100  # labels, among which any age is believed
 
 
@@ -35,10 +34,6 @@ class History:
     mean_label: float
     floor: float  # 0, or minus infinity
     ceiling: float  # 1, or infinity
-    own_labels: int  # these four are `own_level`'s
-    own_label: float
-    own_fits: int
-    own_fit: float
 
 
 class Question:
@@ -52,30 +47,11 @@ class Question:
     fit: float
     plausible_fit: float  # the fit, unless that is far out
     last_label: float
+    has_forecast: bool
     proposal: float  # the correction, were it trusted fully; NaN while the signals warm up
     correction: float  # before the calibration
     unit: float  # these two are what the calibration's shift and slope are multiplied by
     share: float
-
-
-@kernel
-def own_level(history: History, fit: float, asking: bool) -> float:
-    """What to add to a fit that a key's several series share, to have it at this one's level.
-
-    A young fit moves with the mix of series in its window, so at first its moves are ignored.
-    """
-    mean = history.own_fit + max(SLOW, 1.0 / (history.own_fits + 1)) * (fit - history.own_fit)
-    if not (asking or math.isnan(fit)):
-        history.own_fit = mean
-        history.own_fits += int(history.own_labels >= FIRST_OWN_LABELS)
-    followed = min(max(history.own_labels / FIRST_OWN_LABELS - 1.0, 0.0), 1.0)
-    return history.own_label + followed * (fit - mean) - fit if history.own_labels else 0.0
-
-
-@kernel
-def learn_own_level(history: History, label: float) -> None:
-    history.own_labels += 1
-    history.own_label += max(SLOW, 1.0 / history.own_labels) * (label - history.own_label)
 
 
 @kernel

@@ -10,21 +10,21 @@ from stream_gd.learning.correction.history import (
     FIT_INPUT,
     LABEL_INPUT,
     learn_history,
-    learn_own_level,
     note_range,
-    own_level,
     pose,
     size_of,
     standardise,
 )
 from stream_gd.learning.correction.stacking import (
     LAST_LABEL,
+    SMOOTHING,
     WEIGHTS,
     is_lost,
     learn_trust,
     learn_weights,
     propose,
     regression_in,
+    start_of,
     usual_error,
 )
 from stream_gd.learning.events import Flags, Floats, Integers, Records
@@ -77,6 +77,8 @@ class Corrected(NamedTuple):
     corrections: Floats
     estimates: Floats
     """The predictions before they were calibrated, which are nearer the median."""
+    forecasts: Floats
+    """The forecaster's. Without a horizon they are a signal, and with one the last word."""
     stale: Flags
     cells: Integers
     new_cells: Flags
@@ -112,12 +114,8 @@ def correct(
         if action >= Action.RELABEL or (is_late and steps.new_series[i]):
             continue
         learns = teaches(fitted.outcomes[i]) and mass > 0.0 and not math.isnan(label)
-        if learns and steps.split[i]:
-            learn_own_level(history, label)
-        shift = 0.0
         if not is_late:
-            shift = own_level(history, fitted.predictions[i], asking) if steps.split[i] else 0.0
-            question.fit = fitted.predictions[i] + shift
+            question.fit = fitted.predictions[i]
             note_range(history, fitted.label_ranges[i, 0], fitted.label_ranges[i, 1])
             time, local_time = steps.times[i], steps.local_times[i]
             pose(question, history, models.scales[series], models.timed, time, local_time)
@@ -147,6 +145,10 @@ def correct(
         signals[LAST_LABEL] = question.freshness * (question.last_label - question.plausible_fit)
         _read_families(models.families, event, signals)
         if not is_late:
+            question.has_forecast = not math.isnan(corrected.forecasts[i])
+            signals[SMOOTHING] = (
+                corrected.forecasts[i] - question.plausible_fit if question.has_forecast else 0.0
+            )
             copy(signals, models.asked[ticket])
             stack, parts = models.stacks[series], corrected.contributions[i]
             if history.labels >= WARM_UP and not is_lost(stack):
@@ -156,7 +158,7 @@ def correct(
             expected = calibrated(own, link, history, question, models.scratch.slopes)
             corrected.corrections[i] = expected - fitted.predictions[i]
             if len(parts):
-                parts[0], parts[-1] = parts[0] + shift, expected - estimate
+                parts[-1] = expected - estimate
         corrected.stale[i] = question.freshness < 1.0
         if learns:
             _learn(models, event, label, mass)
@@ -202,9 +204,9 @@ def _learn(models: Correctors, event: Event, label: float, mass: float) -> None:
     for j in range(len(row)):
         scratch.misses[j] = within(error + fit.weights[j] * row[j] - scratch.signals[j], bound)
     if is_warm:
-        last_label, row[0], fit.weights[0] = row[LAST_LABEL], residual, -1.0
+        start, row[0], fit.weights[0] = row[start_of(question)], residual, -1.0
         learn_weights(stack, fit, scratch.solver, row, label, error, mass)
-        learn_trust(stack, question, label, last_label)
+        learn_trust(stack, question, label, start)
     _learn_families(models.families, event, Lesson(label, error, stack.typical), scratch.misses)
     own, link = models.calibrations[event.series], models.links[event.series]
     calibrate(own, link, event.history, question, label, mass, scratch.slopes)

@@ -1,7 +1,7 @@
 """Stacking: a ridge regression of the fit's residual on the signals, by the fit's sums and descent.
 
-What it proposes is then trusted by its record. The prediction starts from the fit or the last
-label, whichever has been closer, and goes the share of the way to the proposal that would have
+What it proposes is then trusted by its record. The prediction starts from the fit or from the
+labels, whichever has been closer, and goes the share of the way to the proposal that would have
 been best. So where the signals carry nothing, the noise in their weights costs almost nothing.
 """
 
@@ -20,8 +20,8 @@ from stream_gd.learning.kernels.vectors import dot
 # A series' block has these rows, and then the co-moments. The rest of a `Fit` is shared scratch.
 VECTORS = ("origin", "mean", "weights")
 ORIGIN, MEAN, WEIGHTS, COMOMENTS = range(4)
-FIRST_SIGNALS, LAST_LABEL = ("residual", "last_label"), 1
-"""The regression's label, and the one signal that is in no family, since the trust needs it."""
+FIRST_SIGNALS, LAST_LABEL, SMOOTHING = ("residual", "last_label", "smoothing"), 1, 2
+"""The regression's label, and the signals that are in no family, since the trust needs them."""
 
 MEMORY = 3000.0  # rows
 RIDGE = 5.0  # rows that say that a signal of a typical error's size is worth nothing
@@ -41,7 +41,7 @@ class Stack:
     last_size: float  # of the last error
     run_size: float  # the smaller of that and the one before
     blunders: int  # proposals in a row that were far worse than the fit
-    label_lead: float  # how much closer the last label has been than the fit
+    label_lead: float  # how much closer the labels' own signal has been than the fit
     from_fit: Slope  # the best share of the way to the proposal
     from_label: Slope
     trust: float
@@ -60,18 +60,26 @@ def is_lost(stack: Stack) -> bool:
 
 
 @kernel
+def start_of(question: Question) -> int:
+    """The signal that stands for the labels alone."""
+    return SMOOTHING if question.has_forecast else LAST_LABEL
+
+
+@kernel
 def propose(
     stack: Stack, weights: Floats, signals: Floats, question: Question, parts: Floats
 ) -> None:
     """Give a question its correction, and unless `parts` is empty, what that is the sum of."""
     question.proposal = stack.sums.intercept + dot(weights, signals)
-    towards_label = (1.0 - stack.trust) * signals[LAST_LABEL] if stack.label_lead > 0.0 else 0.0
+    towards_label = (
+        (1.0 - stack.trust) * signals[start_of(question)] if stack.label_lead > 0.0 else 0.0
+    )
     question.correction = stack.trust * question.proposal + towards_label
     if len(parts):
         for j in range(1, len(parts)):
             parts[j] = stack.trust * weights[j] * signals[j]
         parts[0] = stack.trust * stack.sums.intercept
-        parts[LAST_LABEL] += towards_label
+        parts[start_of(question)] += towards_label
 
 
 @kernel
@@ -88,15 +96,15 @@ def _mass_of(stack: Stack, error: float) -> float:
 
 
 @kernel
-def learn_trust(stack: Stack, question: Question, label: float, last_label: float) -> None:
-    """`last_label` is the signal of that name."""
+def learn_trust(stack: Stack, question: Question, label: float, start: float) -> None:
+    """`start` is the signal that `start_of` names."""
     residual, proposal = label - question.fit, question.proposal
     mass = _mass_of(stack, residual - question.correction)
     is_blunder = abs(residual - proposal) > BLUNDER * abs(residual) + ROUNDING * abs(label)
     stack.blunders = stack.blunders + 1 if is_blunder else 0
-    stack.label_lead += LEAD_RATE * (abs(residual) - abs(residual - last_label) - stack.label_lead)
+    stack.label_lead += LEAD_RATE * (abs(residual) - abs(residual - start) - stack.label_lead)
     learn_slope(stack.from_fit, TRUST_RATE, mass, proposal, residual)
-    learn_slope(stack.from_label, TRUST_RATE, mass, proposal - last_label, residual - last_label)
+    learn_slope(stack.from_label, TRUST_RATE, mass, proposal - start, residual - start)
     stack.trust = slope_of(stack.from_label if stack.label_lead > 0.0 else stack.from_fit, 1.0)
 
 

@@ -22,6 +22,7 @@ def blank_corrected(steps: int, cells: int = 0, signals: int = 0) -> Corrected:
     return Corrected(
         corrections=np.zeros(steps),
         estimates=np.full(steps, np.nan),
+        forecasts=np.full(steps, np.nan),
         stale=np.zeros(steps, np.bool_),
         cells=np.zeros((steps, cells), np.int64),
         new_cells=np.zeros((steps, cells), np.bool_),

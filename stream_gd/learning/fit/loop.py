@@ -58,6 +58,9 @@ def advance(models: Models, steps: Steps, fitted: Fitted, start: int) -> int:
             _start(model, models.blank, rows)
             models.states[slot] = models.blank.state
 
+        if action == Action.ANNOUNCE:
+            fitted.outcomes[i] = Outcome.PLANNED
+            continue
         if action >= Action.RELABEL:
             return i
         if action == Action.LEARN_KEPT:

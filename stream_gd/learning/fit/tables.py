@@ -2,6 +2,7 @@
 
 import math
 from datetime import timedelta
+from typing import Any
 
 import numpy as np
 
@@ -82,8 +83,10 @@ class Fits(Part):
         self.rows.reserve(self.rows.used + ROWS_PER_STEP * len(steps.actions))
         if not self._blank.options.lags_by_time:
             return steps
-        times = [shifted(steps.times, -lag, self.columns.settings.timezone) for lag in self._lags]
-        return steps._replace(lag_times=np.column_stack(times))
+        lags: Any = self.columns.settings.lags
+        return steps._replace(
+            lag_times=shifted(steps.times, lags, self.columns.settings.timezone, -1)
+        )
 
     def collect(self, tally: Tally) -> None:
         """Move what the guards have counted into a tally."""

@@ -64,7 +64,7 @@ class Columns:
     @property
     def events_at_once(self) -> int:
         """So that the passes over a batch hand it on within the processor's cache."""
-        return 2**17 // self.width
+        return 2**17 // max(self.width, self.settings.steps)
 
     @cached_property
     def fields(self) -> Integers:

@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_gd.learning.events import DEFAULT_MODEL, Events, Floats, Integers
-from stream_gd.learning.inputs.columns import Columns, label_of
+from stream_gd.learning.inputs.columns import NO_COLUMN, Columns, label_of
+from stream_gd.learning.inputs.holidays import as_sundays
 from stream_gd.learning.inputs.join.ids import Stage
 from stream_gd.learning.inputs.join.tables import LabelJoin
+from stream_gd.learning.inputs.outlooks import Outlooks, outlooks_of, tried_plans
 from stream_gd.learning.inputs.screening import Screened, screen
 from stream_gd.learning.inputs.series import SEPARATOR, Series
 from stream_gd.learning.inputs.steps import Action, Steps, plain_steps
@@ -32,6 +34,7 @@ class Plan(NamedTuple):
     keys: list[Any]
     """These two are by step as the join left them: before a horizon made several of one."""
     labels: Floats
+    outlooks: Outlooks | None
 
 
 class Planner:
@@ -50,26 +53,51 @@ class Planner:
         steps, evictions = plain_steps(events, screened.is_event, levels), list[int]()
         if self.join:
             steps, keys, ids = self.join.join(events, screened.kinds, steps, first_stamp)
+        if self.settings.planned:
+            steps.actions[screened.is_plan[steps.rows]] = Action.ANNOUNCE
         if self.settings.key:
             evictions = self._assign_keys(steps, keys)
         self.make_room()
         placed, identities, freed = self._place(events, steps, keys, evictions)
         self.make_room()
-        due = self._due(steps.times)
+        paired, sources = placed, np.arange(len(placed.rows))
         if self.tickets:
             ended = Ended(ids, np.array(freed, np.int64).reshape(-1, 2))
-            placed = self.tickets.pair(placed, identities, ended, due)
-        return Plan(self._localised(placed), screened, keys, steps.labels)
+            paired, sources = self.tickets.pair(placed, identities, ended, self._due(steps.times))
+        outlooks = self._outlooks(events, placed, sources)
+        return Plan(self._localised(paired), screened, keys, steps.labels, outlooks)
 
     def ask(self, events: Events, levels: Integers) -> Plan:
         """For events that are only questions: nothing changes, and an unknown key is skipped."""
-        screened = screen(self.settings.model_copy(update={"id": None}), events)  # no late labels
+        # They are neither late labels nor plans.
+        screened = screen(self.settings.model_copy(update={"id": None, "planned": ()}), events)
         keys = events.keys if self.settings.key and events.keys else [DEFAULT_MODEL] * len(events)
         slots = self.keys.find(keys)
         steps = plain_steps(events, screened.is_event & (slots >= 0), levels)
         asked = steps._replace(slots=slots.clip(0), labels=np.full(len(events), math.nan))
-        asked = self._place(events, asked, keys, None)[0]._replace(times=self._due(steps.times))
-        return Plan(self._localised(asked), screened, keys, steps.labels)
+        asked = self._place(events, asked, keys, None)[0]
+        outlooks = self._outlooks(events, asked, asked.rows)
+        asked = asked._replace(times=self._due(steps.times))
+        return Plan(self._localised(asked), screened, keys, steps.labels, outlooks)
+
+    def ask_again(self, key: str, series: int, time: float, plans: Events | None) -> Plan:
+        """For the path of a series' latest event, with these plans instead of those announced."""
+        settings, none = self.settings, np.full((1, len(self.settings.features)), math.nan)
+        event = Events(none, np.full(1, math.nan), times=np.array([time]))
+        levels = np.full((1, len(settings.categorical)), NO_COLUMN)
+        steps = plain_steps(event, np.ones(1, np.bool_), levels)._replace(
+            slots=self.keys.find([key])
+        )
+        outlooks = outlooks_of(
+            settings, event, steps._replace(series=np.array([series])), steps.rows
+        )
+        outlooks = outlooks._replace(
+            repeats_latest=True, tried=tried_plans(outlooks.times[0], plans)
+        )
+        screened = Screened(steps.actions, {}, steps.fresh)
+        return Plan(
+            steps._replace(series=np.zeros(1, np.int64)), screened, [key], steps.labels, outlooks
+        )
 
     def waiting(self, stage: Stage) -> int:
         return self.join.count(stage) if self.join else 0
@@ -176,8 +204,19 @@ class Planner:
 
     def _due(self, times: Floats) -> Floats:
         horizon = self.settings.horizon
-        return shifted(times, horizon.total_seconds(), self.settings.timezone) if horizon else times
+        if not horizon:
+            return times
+        return shifted(times, [self.settings.step or horizon, horizon], self.settings.timezone)[
+            :, 1
+        ].copy()
+
+    def _outlooks(self, events: Events, steps: Steps, sources: Integers) -> Outlooks | None:
+        return (
+            outlooks_of(self.settings, events, steps, sources) if self.settings.forecasts else None
+        )
 
     def _localised(self, steps: Steps) -> Steps:
-        zone, seasons = self.settings.timezone, self.settings.season_periods
-        return steps._replace(local_times=wall_clock(steps.times, zone) if seasons else steps.times)
+        if not self.settings.season_periods:
+            return steps._replace(local_times=steps.times)
+        local_times = wall_clock(steps.times, self.settings.timezone)
+        return steps._replace(local_times=as_sundays(local_times, self.settings.holidays))

@@ -25,6 +25,8 @@ class Kind(IntEnum):
 class Screened(NamedTuple):
     kinds: Codes
     rejections: dict[int, Rejection]
+    is_plan: Flags
+    """It has no label and no id, and only announces planned values. Its kind is `REJECTED`."""
 
     @property
     def is_event(self) -> Flags:
@@ -35,6 +37,11 @@ def screen(settings: ModelSettings, events: Events) -> Screened:
     columns = (events.keys, events.ids, events.times, events.sample_weights, *events.levels)
     if (
         events.values.shape != (len(events), len(settings.features))
+        or (
+            settings.planned
+            and events.plans is not None
+            and events.plans.shape != (len(events), len(settings.planned))
+        )
         or len(events.levels) != len(settings.categorical)
         or any(column is not None and len(column) != len(events) for column in columns)
     ):
@@ -47,6 +54,9 @@ def screen(settings: ModelSettings, events: Events) -> Screened:
     if rejections:
         findings[list(rejections)] = UNREADABLE
     is_event, is_label = findings == HAS_FEATURES, np.zeros(len(events), np.bool_)
+
+    is_plan = _announces(settings, events) & (findings <= NO_FEATURES)
+    is_event |= is_plan  # it needs a key and a time, as they do
 
     def reject(rows: Flags, cause: str, reason: str) -> None:
         if rows.any():
@@ -81,11 +91,25 @@ def screen(settings: ModelSettings, events: Events) -> Screened:
     if (weights := events.sample_weights) is not None:
         reason = f"the weight {settings.sample_weight!r} must be between 0 and {MAX_MAGNITUDE:g}"
         reject(is_event & ((weights < 0) | (weights > MAX_MAGNITUDE)), "out_of_range", reason)
+    if settings.planned and events.plans is not None:
+        reason = f"a --planned field is beyond the limit on magnitude, {MAX_MAGNITUDE:g}"
+        reject(
+            is_event & (np.abs(events.plans) > MAX_MAGNITUDE).any(axis=1), "out_of_range", reason
+        )
+        is_plan &= is_event
+        is_event &= ~is_plan
     kinds = is_event.view(np.uint8) + is_label * np.uint8(Kind.LABEL)
     if deleted is not None and deleted.any():
         reject(deleted & _missing(events.ids or [None]), "missing_id", "a delete needs its id")
         kinds[[row for row in np.flatnonzero(deleted) if row not in rejections]] = Kind.DELETE
-    return Screened(kinds, rejections)
+    return Screened(kinds, rejections, is_plan)
+
+
+def _announces(settings: ModelSettings, events: Events) -> Flags:
+    if not settings.planned or events.plans is None:
+        return np.zeros(len(events), np.bool_)
+    bare = np.isnan(events.labels) & ~np.isnan(events.plans).all(axis=1)
+    return np.asarray(bare & _missing(events.ids) if settings.id and events.ids else bare)
 
 
 @entry_point

@@ -6,7 +6,7 @@ levels: by its groups, or if those do not tell the events apart, by its categori
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import compress
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ import numpy as np
 from stream_gd.learning.events import Events, Flags, Integers, Records
 from stream_gd.learning.inputs.columns import BLANK, Columns
 from stream_gd.learning.inputs.join.ids import fingerprints
-from stream_gd.learning.inputs.steps import Steps
+from stream_gd.learning.inputs.steps import Action, Steps
 from stream_gd.learning.kernels.compiled import entry_point, new_record
 from stream_gd.learning.storage.axes import Array
 from stream_gd.learning.storage.members import Members
@@ -63,6 +63,15 @@ class Series(Part):
         """The series of each key's latest event."""
         return self["latest"][slots] if self.members else slots + 1
 
+    def named(self, key: str, slot: int, levels: Mapping[str, str]) -> int:
+        """A key's series by its levels, or with none given its latest. 0 if there is no such."""
+        depth = int(self["at"]["depth"][slot]) if self.members else WHOLE
+        if not (self.members and depth and levels):
+            return int(self.latest(np.array([slot]))[0])
+        fields = (*self._settings.groups, *self._settings.categorical * (depth == BY_ALL))
+        name = SEPARATOR.join([key, *(levels.get(field, "") for field in fields), str(depth)])
+        return int(self.members.find([name])[0])
+
     def depth(self) -> int:
         """Of the key that is split furthest."""
         return (
@@ -81,6 +90,7 @@ class Series(Part):
         for kind, columns in enumerate((groups, events.levels)):
             identities.marks[:, kind] = marks_of(columns, len(events))[steps.rows]
         wanted, depths = steps.answers | steps.fresh, self["at"]["depth"][steps.slots]
+        wanted |= steps.actions == Action.ANNOUNCE.value
         if evictions is not None:
             assert self._settings.horizon
             seconds = self._settings.horizon.total_seconds()
@@ -99,6 +109,7 @@ class Series(Part):
         else:
             at = np.flatnonzero(wanted)
             series[at], new[at], freed = self.members.assign(names, at, steps.slots, evictions)
+            at = at[(steps.answers | steps.fresh)[at]]
             self["latest"][steps.slots[at]] = series[at]
         return steps._replace(series=series, new_series=new, split=depths > 0), identities, freed
 

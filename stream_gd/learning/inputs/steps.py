@@ -18,6 +18,7 @@ class Action(IntEnum):
     LEARN_KEPT = 3
     RELABEL = 4  # these two amend a row that was learned, and concern only the fit
     REMOVE = 5
+    ANNOUNCE = 6  # a plan, which may be the first that is heard of its key
 
 
 class Steps(NamedTuple):
@@ -39,7 +40,7 @@ class Steps(NamedTuple):
     lag_times: Floats
     """The time that each lag looks back to. Lags by count have no column."""
     local_times: Floats
-    """What the clocks of `--timezone` show, where there are seasons."""
+    """What the clocks of `--timezone` show, where there are seasons. A holiday is a Sunday."""
     tickets: Integers
     """Where the answer waits. Ticket 0 serves those that do not."""
     entries: Integers

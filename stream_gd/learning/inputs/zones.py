@@ -1,12 +1,13 @@
 """Time zones, for whole columns of seconds since the epoch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from stream_gd.learning.events import Floats
+from stream_gd.config.values import Months
+from stream_gd.learning.events import Floats, Integers
 
 _DAY = 86400
 _EPOCH = datetime(1970, 1, 1)
@@ -28,12 +29,29 @@ def instants(wall: Floats, zone: str) -> Floats:
     return wall - _offsets(wall, lambda shown: shown.replace(tzinfo=ZoneInfo(zone)))
 
 
-def shifted(times: Floats, seconds: float, zone: str) -> Floats:
-    """So much later. Whole days keep the time of day, even across a change of the clocks."""
-    if seconds % _DAY or zone == "UTC":
-        return times + seconds
-    later = instants(wall_clock(times, zone) + seconds, zone)
-    return np.where(np.isnan(later), times + seconds, later)
+def shifted(times: Floats, spans: Sequence[timedelta], zone: str, sign: int = 1) -> Floats:
+    """By time and span, so much later. Whole days and months keep to the zone's clocks."""
+    seconds = sign * np.array([span.total_seconds() for span in spans])
+    months = sign * np.array([span.months if isinstance(span, Months) else 0 for span in spans])
+    plain, by_clock = times[:, None] + seconds, (months != 0) | (seconds % _DAY == 0)
+    if len(spans) > 1 and sign > 0:  # the steps of a path are even, even across a change of clocks
+        by_clock &= by_clock[0]
+    if not (months.any() or (by_clock.any() and seconds.any() and zone != "UTC")):
+        return plain
+    wall = wall_clock(times, zone)[:, None]
+    later = np.where(months != 0, _months_later(wall, months), wall + seconds)
+    later = instants(later.ravel(), zone).reshape(later.shape)
+    return np.where(by_clock & ~np.isnan(later), later, plain)
+
+
+def _months_later(wall: Floats, months: Integers) -> Floats:
+    """The last day of a month leads to the last day of another."""
+    days = (np.nan_to_num(wall) // _DAY).astype(np.int64).astype("M8[D]")
+    month = days.astype("M8[M]")
+    first, last = (month + months).astype("M8[D]"), (month + months + 1).astype("M8[D]") - 1
+    later = np.minimum(first + (days - month.astype("M8[D]")), last)
+    later = np.where((days + 1).astype("M8[M]") > month, last, later)
+    return np.asarray(wall + (later - days).astype(np.int64) * _DAY)
 
 
 def _offsets(seconds: Floats, place: Callable[[datetime], datetime]) -> Floats:

@@ -11,7 +11,7 @@ from stream_gd.learning.inputs.steps import Action, Steps
 from stream_gd.learning.kernels.compiled import entry_point, kernel, subroutine
 from stream_gd.learning.kernels.intrinsics import borrowed, prefetch
 from stream_gd.learning.kernels.robust import ROUNDING, TINY
-from stream_gd.learning.results import LEAST_PROBABILITY, SURPRISING
+from stream_gd.learning.results import LEAST_PROBABILITY, SURPRISING, Status
 from stream_gd.learning.spread.factors import (
     grow,
     grow_factors,
@@ -92,12 +92,16 @@ def score(
         start_factors(models.level_factors, levels, steps.new_groups[i])
 
         ticket, found = steps.tickets[i], scored.quantiles[i]
+        is_forecast = bounds.takes_forecasts and not math.isnan(corrected.forecasts[i])
         if action == Action.LEARN_KEPT:
             scored.answers[i] = models.answers[ticket]
-        elif not math.isnan(fitted.predictions[i]):
+        elif is_forecast or not math.isnan(fitted.predictions[i]):
             answer.fit = fitted.predictions[i]
+            mean = corrected.forecasts[i] if is_forecast else answer.fit + corrected.corrections[i]
             low, high = _limits(bounds, fitted.label_ranges[i])
-            answer.prediction = min(max(answer.fit + corrected.corrections[i], low), high)
+            answer.prediction = min(max(mean, low), high)
+            if math.isnan(answer.fit):
+                answer.fit, fitted.statuses[i] = answer.prediction, Status.READY
         is_answered = not math.isnan(answer.prediction)
         band = bands[
             int(place_among_bands(answer.prediction, noise.mean_label, noise.spread) + 0.5)
@@ -108,14 +112,15 @@ def score(
             expected, answer.echo = expected_error(noise, factor, answer.prediction), noise.echo
             if noise.scored >= FIRST_LABELS:
                 answer.expected = expected
-            if len(found) and noise.scored >= FIRST_ERRORS:
+            if len(found) and noise.scored >= FIRST_ERRORS and not is_forecast:
                 answer.estimate = corrected.estimates[i] if bounds.corrects else answer.prediction
                 answer.scale = expected * feature_factor(quantiles, slot, fitted.columns[i])
                 _bound(models, slot, answer, fitted.label_ranges[i], found)
+            _clip(bounds, answer, fitted.label_ranges[i], found)
         if action == Action.ANSWER_AND_KEEP:
             models.answers[ticket] = answer
         for j in range(len(found)):
-            if action == Action.LEARN_KEPT and answer.scale > 0.0:
+            if action == Action.LEARN_KEPT and answer.scale != 0.0:  # as in an earlier format
                 found[j] = quantiles.told[ticket, j]
             elif action == Action.ANSWER_AND_KEEP:
                 quantiles.told[ticket, j] = found[j]
@@ -154,9 +159,13 @@ def _bound(models: Scorers, slot: int, answer: Answer, label_range: Floats, foun
         floor, ceiling = -math.inf, math.inf
     answer.floor = floor
     write_quantiles(models.quantiles, slot, noise, answer, ceiling, found)
+
+
+@kernel
+def _clip(bounds: Bounds, answer: Answer, label_range: Floats, found: Floats) -> None:
     low, high = _limits(bounds, label_range)
     for j in range(len(found)):
-        found[j] = min(max(found[j], low), high)
+        found[j] = low if found[j] < low else high if found[j] > high else found[j]
     if bounds.lower != bounds.upper:
         answer.lower, answer.upper = found[bounds.lower], found[bounds.upper]
 

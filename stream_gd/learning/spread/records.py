@@ -8,6 +8,7 @@ class Bounds:
     clip_low: float
     clip_high: float
     corrects: bool
+    takes_forecasts: bool
 
 
 class Answer:

@@ -30,9 +30,7 @@ class Spreads(Part):
     def __init__(self, store: Store, columns: Columns) -> None:
         super().__init__(store, "spread")
         settings = columns.settings
-        tail = round((1 - (settings.interval or 0)) / 2, 12)
-        ends = (tail, round(1 - tail, 12)) if settings.interval else ()
-        self.levels = sorted({*settings.quantiles, *ends})
+        self.levels, ends = settings.quantile_levels, settings.interval_levels
         self._quantiles = Part(store, "quantiles")
         self._declare_quantiles(columns)
         self.declare(
@@ -50,6 +48,7 @@ class Spreads(Part):
             clip_low=low,
             clip_high=high,
             corrects=settings.corrects,
+            takes_forecasts=bool(settings.horizon),
         )
 
     def arrays(self) -> Scorers:

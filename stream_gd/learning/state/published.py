@@ -1,7 +1,7 @@
 """Reading models: their documents, and predictions that teach them nothing."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import Any, NamedTuple
@@ -11,10 +11,11 @@ import numpy as np
 from stream_gd.config.values import format_span
 from stream_gd.learning.correction.describing import describe_corrections
 from stream_gd.learning.document import Coefficients, ModelDocument, ModelError
-from stream_gd.learning.events import Events
+from stream_gd.learning.events import Events, Records
 from stream_gd.learning.fit.statistics import statistics_of
 from stream_gd.learning.inputs.columns import NO_COLUMN
-from stream_gd.learning.results import Results, Status, concatenated
+from stream_gd.learning.inputs.planner import Plan
+from stream_gd.learning.results import Results, Status, concatenated, with_paths
 from stream_gd.learning.state.whole import State
 from stream_gd.learning.storage.tables import PUBLISHED
 
@@ -79,6 +80,26 @@ class View:
             starts = range(0, len(events) or 1, step)
             return concatenated([self._predict(events[at : at + step], explain) for at in starts])
 
+    def forecast(
+        self, key: str, names: Mapping[str, str] | None = None, plans: Events | None = None
+    ) -> Records | None:
+        """The path from a series' latest event, as in `Results.path`, or None if it has had none.
+
+        `names` has the levels that tell a key's series apart; by default it is the latest one.
+        `plans` has times, and planned values to try at them.
+        """
+        settings, forecasts = self._stages.columns.settings, self._stages.forecasts
+        with self._lock:
+            if not (forecasts and settings.horizon and key in self):
+                return None
+            series = self._planner.series.named(key, self._keys.slots[key], names or {})
+            track = forecasts["tracks"][series]
+            if not track.forecaster:
+                return None
+            plan = self._planner.ask_again(key, series, track.latest_event, plans)
+            paths = self._stages.take(plan, asking=True)[1]
+            return None if paths is None else paths[0]
+
     def follow(self, source: State, sizes: Sizes) -> None:
         """Called by the learner between batches. It costs what has changed since the last call."""
         pairs = [(self._stages.store[name], source.store[name]) for name in PUBLISHED]
@@ -100,7 +121,11 @@ class View:
         columns = self._stages.columns
         levels = columns.look_up(events)
         plan = self._planner.ask(events, np.where(levels == NO_COLUMN, columns.overflow, levels))
-        results = self._stages.take(plan.steps, asking=True, explain=explain)
+        return self._answer(plan, explain)
+
+    def _answer(self, plan: Plan, explain: bool = False) -> Results:
+        results, paths = self._stages.take(plan, asking=True, explain=explain)
+        results = with_paths(results, paths, bool(self._stages.columns.settings.step))
         answered, rejections = plan.screened.is_event, plan.screened.rejections
         return replace(results, answered=answered, labels=plan.labels, rejections=rejections)
 
@@ -121,9 +146,15 @@ class View:
         found["correction"] = [None] * len(keys)
         if corrections:
             noise = spreads["noise"][slots]
-            found["correction"] = describe_corrections(
-                corrections, self._planner.series.latest(slots), noise
-            )
+            series, forecasts = self._planner.series.latest(slots), self._stages.forecasts
+            smoothed = forecasts["tracks"]["forecaster"][series] > 0 if forecasts else series < 0
+            as_signal = smoothed & (not fits.columns.settings.horizon)
+            found["correction"] = describe_corrections(corrections, series, noise, as_signal)
+            for place in np.flatnonzero(smoothed).tolist():
+                if forecasts and (year := forecasts.yearly_profile(series[place])):
+                    found["correction"][place] = replace(
+                        found["correction"][place], seasons={"1y": year}
+                    )
 
         def coefficients(numbers: list[Any]) -> Coefficients:
             return Coefficients(numbers[0], dict(zip(names, numbers[1:], strict=True)))

@@ -66,6 +66,8 @@ class State:
             start_ranges(fits.arrays(), store["key"].used)
         if stages.corrections:
             stages.corrections.restore(saved)
+        if stages.forecasts:
+            stages.forecasts.restore()
         return state
 
     def tidy(self) -> None:

@@ -28,13 +28,26 @@ TABLES = {
     "cell": "slots of seasons",
     "network": "networks",
     "page": "pages of networks' examples",
+    "forecaster": "forecasters",
+    "cell page": "pages of forecasters' seasons",
+    "plan page": "pages of plans",
     "row": "rows",
     "ticket": "events waiting for a label",
     "id": "ids of events and labels",
 }
 """What their entries are. But for the first two, entry 0 stands for none."""
 
-PUBLISHED = ("key", "series", "level", "cell", "network", "row")
+PUBLISHED = (
+    "key",
+    "series",
+    "level",
+    "cell",
+    "network",
+    "forecaster",
+    "cell page",
+    "plan page",
+    "row",
+)
 """Whoever writes to an entry of these must `touch` it, so that a copy costs only what changed."""
 
 _HUGE_PAGES, _LARGEST_STEP = 2**22, 2**30  # bytes; NumPy asks for huge pages from the first

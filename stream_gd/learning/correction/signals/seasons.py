@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_gd.config.correction import DAY, WEEK
-from stream_gd.config.values import format_span
+from stream_gd.config.values import Months, format_span
 from stream_gd.learning.correction.effects import (
     SUMMED,
     Effect,
@@ -24,6 +24,7 @@ from stream_gd.learning.correction.history import SLOW
 from stream_gd.learning.document import SeasonProfile
 from stream_gd.learning.events import Floats, Integers, Records
 from stream_gd.learning.inputs.columns import Columns
+from stream_gd.learning.kernels.calendar import LAST_DAY, date_of
 from stream_gd.learning.kernels.compiled import dtype_of, kernel, subroutine
 from stream_gd.learning.kernels.robust import TINY, within
 from stream_gd.learning.kernels.vectors import copy
@@ -45,6 +46,7 @@ USUAL_SPREADS = 2.0  # a label counts as no further from its seasonal mean: holi
 
 class Season:
     period: float  # seconds
+    months: int  # if it is of the calendar
     slots: int
     splits_week: bool  # weekends have a second set of slots
     first: int  # where its slots start in a directory
@@ -88,13 +90,17 @@ class Seasons(Family):
         for period in columns.settings.season_periods:
             if period == WEEK:
                 shapes[WORKDAYS] = (DAY, 48, True)
-            shapes[str(format_span(period))] = (period, 168 if period == WEEK else SLOTS, False)
+            count = 168 if period == WEEK else SLOTS
+            if isinstance(period, Months):
+                count = period.months * (LAST_DAY + 1 if period.months <= 12 else 1)
+            shapes[str(format_span(period))] = (period, count, False)
         self._names, seasons = list(shapes), np.zeros(len(shapes), dtype_of(Season))
         zoned, slots = [f"{name} {columns.settings.timezone}" for name in shapes], list[str]()
         for season, name, (period, count, split) in zip(
             seasons, zoned, shapes.values(), strict=True
         ):
             season.period, season.slots = period.total_seconds(), count
+            season.months = period.months if isinstance(period, Months) else 0
             season.splits_week, season.first = split, len(slots)
             slots += [f"{name} {slot}" for slot in range(count * (1 + split))]
         if shapes:
@@ -208,6 +214,9 @@ class Seasons(Family):
 @kernel
 def _find_slot(season: Season, local_time: float) -> None:
     turns = (local_time - MONDAY) / season.period
+    if season.months:
+        month, day = date_of(local_time)
+        turns = (month + (day + 0.5) / (LAST_DAY + 1)) / season.months
     season.periods = math.floor(turns)
     # The nudge keeps a time that is on a slot's edge from being rounded into the slot before.
     slot = min(max(int((turns - season.periods) * season.slots + 1e-6), 0), season.slots - 1)

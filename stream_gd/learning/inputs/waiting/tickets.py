@@ -58,7 +58,10 @@ class Tickets(Part):
         """That wait for their time."""
         return int(self._totals.forecasts)
 
-    def pair(self, steps: Steps, identities: Identities, ended: Ended, due: Floats) -> Steps:
+    def pair(
+        self, steps: Steps, identities: Identities, ended: Ended, due: Floats
+    ) -> tuple[Steps, Integers]:
+        """With the source of each step."""
         count, table = len(steps.actions), self.store["ticket"]
         table.reserve(table.used + count)
         most = 3 * count + self._stock.in_use if self._totals.horizon else count
@@ -68,7 +71,7 @@ class Tickets(Part):
         table.use(self._stock.issued)
         paired = follow_plan(steps._replace(times=due), planned)
         series, active = planned["series"].copy(), paired.actions != Action.SKIP.value
-        return paired._replace(
+        paired = paired._replace(
             fresh=paired.fresh & active,
             series=series,
             new_series=paired.new_series & active & (series == paired.series),
@@ -76,6 +79,7 @@ class Tickets(Part):
             newcomers=planned["newcomer"].copy(),
             new_groups=paired.new_groups & paired.answers[:, None],
         )
+        return paired, planned["source"]
 
     def release(self, entries: Integers) -> None:
         """Those that wait with these ids, between batches."""

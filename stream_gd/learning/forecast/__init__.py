@@ -1,0 +1,1 @@
+"""Forecasts by exponential smoothing, for any later time of a series."""
