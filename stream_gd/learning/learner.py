@@ -15,6 +15,7 @@ from stream_gd.learning.inputs.join.ids import Stage
 from stream_gd.learning.inputs.join.tables import ROWS_BETWEEN_TIDYING
 from stream_gd.learning.inputs.screening import screen
 from stream_gd.learning.inputs.steps import plain_steps
+from stream_gd.learning.kernels.calendar import DAY
 from stream_gd.learning.merged_sums import MergedSums
 from stream_gd.learning.results import Outcome, Results, Status, by_row, concatenated, with_paths
 from stream_gd.learning.single import OneAtATime
@@ -198,7 +199,8 @@ def warm_up(settings: ModelSettings | None = None) -> None:
     learner = Learner(ModelSettings(target="y", features=("x",), **needs))
     relabelled = np.array([[1.0], [np.nan]]), np.array([1.0, 2.0])
     levels: Any = (["a", None],) * len(learner.settings.categorical)
-    learner.process(Events(*relabelled, levels, ids=["0", "0"], times=np.ones(2)))
+    learner.process(Events(*relabelled, levels, ids=["0", "0"], times=np.array([0.0, DAY])))
+    learner.process(Events(np.ones((2, 1)), np.ones(2), levels, times=np.array([DAY, 2 * DAY])))
     _warm_up_reading(learner)
 
 

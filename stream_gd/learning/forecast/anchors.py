@@ -24,7 +24,8 @@ from stream_gd.learning.forecast.records import (
 from stream_gd.learning.forecast.seasons import spacing_of
 from stream_gd.learning.forecast.smoothing import PRIOR
 from stream_gd.learning.kernels.compiled import kernel, subroutine
-from stream_gd.learning.kernels.robust import TINY, within
+from stream_gd.learning.kernels.knobs import K
+from stream_gd.learning.kernels.robust import TINY, Slope, within
 from stream_gd.learning.kernels.vectors import add_scaled, copy, dot
 
 RING = 24  # the most questions that wait at an anchor; more would overlap, and teach little more
@@ -61,7 +62,7 @@ def write_growths(models: Forecasters, entry: int) -> None:
         models.scratch.growths[at] = _rows_ahead(models, entry, at) ** GROWTH
 
 
-@subroutine
+@kernel
 def answer(
     models: Forecasters,
     entry: int,
@@ -72,7 +73,8 @@ def answer(
     quantiles: Floats,
 ) -> float:
     """For a step that is `part` of the way from one anchor to the next. Returns the mean."""
-    centre, size, skew = asked.start, 0.0, 0.0
+    centre, size, skew, to_rate, own = asked.start, 0.0, 0.0, 0.0, models.at[entry]
+    walk = _walk(models, entry)
     for j in range(len(quantiles)):
         quantiles[j] = models.first_guesses[j]
     for at in range(low, low + 1 + int(part > 0.0)):
@@ -81,11 +83,32 @@ def answer(
         for j in range(len(quantiles)):
             quantiles[j] += share * models.shifts[entry, at, j]
         size += share * asked.unit * models.scratch.growths[at] * (1.0 + anchor.scale)
-        skew += share * _skew(anchor, _overlap(models, entry, at))
+        skew += share * _skew(anchor, _overlap(models, entry, at), walk)
+        to_rate += share * _share(anchor.to_rate, K("rk", 3.0), min(K("rz", 1.5) * own.zeros, 1.0))
     asked.centre, asked.expected = centre, size
     for j in range(len(quantiles)):
         quantiles[j] = max(centre + size * quantiles[j], quantiles[j - 1] if j else -math.inf)
-    return centre + size * skew * (1.0 - _walk(models.anchors[entry, 0]))
+    asked.skewed = centre + size * skew
+    if own.zeros < K("rmin", 0.03) or own.kinds.negative:
+        asked.rate = asked.skewed
+    mean = asked.skewed + to_rate * (asked.rate - asked.skewed)
+    if not math.isnan(asked.others):
+        mean += _share(
+            models.anchors[entry, low].to_others, K("ok", 3.0) * _overlap(models, entry, low), 0.0
+        ) * (asked.others - mean)
+    return mean
+
+
+@kernel
+def _share(slope: Slope, rows: float, prior: float) -> float:
+    """From 0 to 1. The slope has sums, in sizes."""
+    return min(max((slope.products + rows * prior) / (slope.squares + rows), 0.0), 1.0)
+
+
+@kernel
+def _add(slope: Slope, kept: float, x: float, y: float) -> None:
+    x, y = within(x, ABSURD), within(y, ABSURD)
+    slope.products, slope.squares = kept * slope.products + x * y, kept * slope.squares + x * x
 
 
 @kernel
@@ -138,12 +161,22 @@ def learn_anchor(
     anchor.sizes = fade * anchor.sizes + size
     anchor.cores = fade * anchor.cores + within(error, size)
     anchor.tails = fade * anchor.tails + error - within(error, size)
+    own = models.at[entry]
+    unit = size + own.zeros * own.usual_label / (
+        1.0 - own.zeros + 0.01
+    )  # sales are larger than errors usually are
+    mean = asked.skewed + _share(anchor.to_rate, K("rk", 3.0), min(K("rz", 1.5) * own.zeros, 1.0)) * (
+        asked.rate - asked.skewed
+    )
+    _add(anchor.to_rate, kept, (asked.rate - asked.skewed) / unit, (label - asked.skewed) / unit)
+    if not math.isnan(asked.others):
+        _add(anchor.to_others, kept, (asked.others - mean) / unit, (label - mean) / unit)
     lead = abs(label - asked.start - signals[LAST_LABEL]) - abs(error)
     anchor.lead = kept * anchor.lead + within(lead / size, WILD)
     rate = max(SLOWEST, 1.0 / (anchor.rows + SIZE_ROWS))
     factor = (1.0 + anchor.scale) * (1.0 + rate * (min(abs(error) / size, WILD) - 1.0))
     anchor.scale = max(factor, 0.05) - 1.0
-    gain = QUANTILE_GAIN * max(SLOWEST, 1.0 / (anchor.rows + QUANTILE_ROWS * overlap))
+    gain = K("qg", 0.3) * max(SLOWEST, 1.0 / (anchor.rows + QUANTILE_ROWS * overlap))
     for j in range(len(shifts)):  # Robbins and Monro's rule, over Laplace's density
         level, is_below = models.levels[j], error < size * (models.first_guesses[j] + shifts[j])
         shifts[j] += gain * (level - int(is_below)) / min(level, 1.0 - level)
@@ -154,11 +187,15 @@ def learn_anchor(
     for j in range(len(signals)):
         add_scaled(sums[j], kept - 1.0, sums[j])
         add_scaled(sums[j], mass * signals[j], signals)
-    walk, shares = _walk(models.anchors[entry, 0]), models.scratch.shares
+    walk, shares = _walk(models, entry), models.scratch.shares
     _share_by_record(
         sums, anchor.mass / math.sqrt(overlap), walk, at == len(models.leads) - 1, shares
     )
-    ridge = RIDGE * (math.sqrt(overlap) + WALK_RIDGE * walk * overlap)
+    ridge = (
+        K("ridge", 15.0)
+        * (1.0 + K("fr", 0.0) * shares[FEATURES])
+        * (math.sqrt(overlap) + WALK_RIDGE * walk * overlap)
+    )
     ridge *= max(sums[RESIDUAL, RESIDUAL] / anchor.mass, 1e-6)
     weights = models.weights[entry, at]
     for _ in range(YOUNG_SWEEPS if anchor.rows < YOUNG else 1):  # of Gauss and Seidel
@@ -181,18 +218,23 @@ def _overlap(models: Forecasters, entry: int, at: int) -> float:
 
 
 @kernel
-def _skew(anchor: Anchor, overlap: float) -> float:
+def _skew(anchor: Anchor, overlap: float, walk: float) -> float:
     """The mean error. Lopsided tails are believed soon, but a lean of the rest is mostly luck."""
     cores = anchor.cores / (anchor.mass + CORE_ROWS * overlap)
     tails = anchor.tails / (anchor.mass + TAIL_ROWS * overlap)
-    return (cores + tails) * anchor.mass / anchor.sizes if anchor.sizes > 0.0 else 0.0
+    return (
+        (cores + tails) * (1.0 - walk) * anchor.mass / anchor.sizes if anchor.sizes > 0.0 else 0.0
+    )
 
 
 @kernel
-def _walk(first: Anchor) -> float:
+def _walk(models: Forecasters, entry: int) -> float:
     """From 0 to 1: whether the series is a random walk, since nothing beats its last label."""
-    unbeaten = min(max(1.0 - first.lead / (WALK_LEAD * first.mass + TINY), 0.0), 1.0)
-    return unbeaten * first.mass / (first.mass + WALK_ROWS)
+    first, zeros = models.anchors[entry, 0], models.at[entry].zeros
+    unbeaten = min(max(1.0 - first.lead / (K("wlead", 0.03) * first.mass + TINY), 0.0), 1.0)
+    return float(
+        unbeaten * first.mass / (first.mass + K("wrows", 30.0)) * max(1.0 - 4.0 * zeros, 0.0)
+    )
 
 
 @kernel
@@ -205,11 +247,14 @@ def _share_by_record(sums: Floats, rows: float, walk: float, is_last: bool, shar
         shares[j] = loss if is_forecast else math.inf
         best = min(best, shares[j])
     for j in range(RESIDUAL):
-        prior = PRIOR[j] if j < SMOOTHERS else FEATURES_PRIOR if j == FEATURES else LAST_LABEL_PRIOR
+        prior = PRIOR[j] if j < SMOOTHERS else K("fp", 0.05) if j == FEATURES else LAST_LABEL_PRIOR
         shares[j] = prior * (best / shares[j]) ** power if shares[j] < math.inf else 0.0
         total += shares[j]
     for j in range(RESIDUAL):
         shares[j] /= total
-    shares[YEAR_CHANGE], shares[YEAR_DAY] = YEAR_CHANGE_PRIOR, YEAR_DAY_PRIOR
+    shares[YEAR_CHANGE], shares[YEAR_DAY] = (
+        YEAR_CHANGE_PRIOR * (1.0 - shares[FEATURES]),
+        YEAR_DAY_PRIOR * (1.0 - shares[FEATURES]),
+    )
     for j in range(FEATURES):  # features may know what the labels do not
         shares[j] += walk * ((1.0 - shares[FEATURES]) * int(j == LAST_LABEL) - shares[j])

@@ -16,7 +16,7 @@ from stream_gd.learning.forecast.plans import (
     look_up,
 )
 from stream_gd.learning.forecast.records import FEATURES, VISITS, Forecaster, Forecasters, Track
-from stream_gd.learning.forecast.seasons import DAILY, KNOTS, PAGE, learn_spacing, spacing_of
+from stream_gd.learning.forecast.seasons import KNOTS, PAGE, spacing_of
 from stream_gd.learning.forecast.smoothing import learn, move_clock, read
 from stream_gd.learning.inputs.outlooks import Outlooks
 from stream_gd.learning.inputs.steps import Action
@@ -34,6 +34,7 @@ LARGEST_LEAP = 4.0  # times the largest label so far; a few labels still reach a
 FAINT, MOST_FAINT = 1e-4, 30  # beside the largest label; and in a row, after which it starts afresh
 REMEMBERED = 1000  # labels, for which one of some kind is
 FAR_BELOW = 5.0  # expected errors
+UNDERSTUDY_ROWS = 200
 LEAST_CHANCE = 0.001
 
 
@@ -98,6 +99,10 @@ def forecast(
         if action in (Action.RELABEL, Action.REMOVE) or not series:
             continue
         track, plans = tracks.at[series], outlooks.plans[i]
+        if action <= Action.ANSWER_AND_KEEP and not outlooks.wanted[i]:
+            _stop(tracks.forecasters, track)
+            event.born = 0
+            continue
         if not (asking or track.born):
             track.born = totals.series_born = totals.series_born + 1
         if action == Action.ANSWER_AND_KEEP:
@@ -109,12 +114,18 @@ def forecast(
         # A label that the fit holds as wild may be a mistake.
         label, is_held = steps.labels[i], fitted.outcomes[outlooks.firsts[i]] == Outcome.HELD
         learns = not (math.isnan(label + local_time) or is_held) and steps.masses[i] > 0.0
+        last, has_none = outlooks.lasts[i], not track.forecaster
+        others = fitted.predictions[last] + corrected.corrections[last]
+        if action == Action.LEARN_KEPT or outlooks.repeats_latest:
+            others = track.others
+        elif not asking and action != Action.ANNOUNCE:
+            track.latest_event, track.others = time, others
         for turn in range(2):  # a forecast may use its event's own label, and a prediction may not
             if learns and turn == int(not totals.step):
                 _learn(tracks, series, time, local_time, holiday, label)
+                if has_none and totals.step and not steps.split[i]:
+                    tracks.forecasters.at[track.forecaster].is_understudy = not math.isnan(others)
             elif action <= Action.ANSWER_AND_KEEP and turn == int(totals.step > 0.0):
-                last = outlooks.lasts[i]
-                others = fitted.predictions[last] + corrected.corrections[last]
                 _answer(tracks, series, outlooks, i, others, paths[i], asking)
                 corrected.forecasts[last] = paths[i, -1, MEAN]
 
@@ -132,9 +143,6 @@ def _learn(
     tracks: Tracks, series: int, time: float, local_time: float, holiday: int, label: float
 ) -> None:
     models, track, scratch = tracks.forecasters, tracks.at[series], tracks.forecasters.scratch
-    if not (tracks.totals.step or _is_sparse(track, local_time)):
-        _stop(models, track)
-        return
     if models.at[track.forecaster].faint >= MOST_FAINT:
         _stop(models, track)
     if not track.forecaster:
@@ -156,21 +164,10 @@ def _learn(
         asked = scratch.question[0]
         count = read(models, entry, local_time, holiday, asked, scratch.signals)
         if asked.is_informed:
-            scratch.growths[0] = 1.0
+            scratch.growths[0], asked.others = 1.0, math.nan
             answer(models, entry, 0 * entry, 0.0, asked, scratch.signals, scratch.shares[:0])
             learn_anchor(models, entry, 0 * entry, asked, scratch.signals, label)
         learn(models, entry, local_time, holiday, count, label)
-
-
-@kernel
-def _is_sparse(track: Track, time: float) -> bool:
-    """Without a horizon, only a series of days or longer needs a forecaster."""
-    clock, track.labels = track.clock, track.labels + 1
-    if time > clock.latest and track.labels > 1:
-        learn_spacing(clock, time - clock.latest)
-    clock.latest = time
-    least = 0.5 * DAILY if track.forecaster else DAILY
-    return clock.gaps > 0 and clock.spacing >= least and track.labels <= 2 * clock.gaps
 
 
 @kernel
@@ -203,7 +200,7 @@ def _answer(
     entry, asked, signals, features = track.forecaster, scratch.question[0], scratch.signals, 0.0
     if not entry or math.isnan(outlooks.local_times[i, 0] + outlooks.local_times[i, -1]):
         return
-    own, at, time = models.at[entry], len(models.anchor_steps) - 1, outlooks.steps.times[i]
+    own, at = models.at[entry], len(models.anchor_steps) - 1
     write_growths(models, entry)
     for step in range(len(path), 0, -1):
         found, tried = path[step - 1], scratch.knots[:0]
@@ -215,9 +212,8 @@ def _answer(
         read(
             models, entry, outlooks.local_times[i, step], outlooks.holidays[i, step], asked, signals
         )
-        if step == len(path) and not math.isnan(others):
-            features = others - asked.start
-        features = track.features if outlooks.repeats_latest else features
+        asked.others = others if step == len(path) else math.nan
+        features = features if math.isnan(asked.others) else others - asked.start
         signals[FEATURES] = features if asked.is_informed else 0.0
         at -= int(step < models.anchor_steps[at])
         low, high = models.anchor_steps[at], models.anchor_steps[min(at + 1, len(models.leads) - 1)]
@@ -225,10 +221,16 @@ def _answer(
         found[MEAN] = answer(models, entry, at, part, asked, signals, found[FIRST_QUANTILE:])
         if step == low and not asking:
             keep(models, entry, at, asked, signals)
+        if not asked.is_informed and len(path) == 1 and not outlooks.steps.split[i]:
+            for j in range(len(found)):  # with no season to go by, the others know better
+                found[j] += features * int(j != UNPLANNED)
         _confine(own, asked.expected, models.levels, found)
+    is_ready = models.anchors[entry, -1].rows >= UNDERSTUDY_ROWS
+    if own.is_understudy and len(path) == 1 and not (is_ready or outlooks.repeats_latest):
+        for j in range(path.shape[1]):
+            path[0, j] = path[0, j] if j == UNPLANNED else math.nan
     if not asking:
         models.stock.touched[entry] = True
-        track.latest_event, track.features = time, features
 
 
 @subroutine

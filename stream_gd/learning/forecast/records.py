@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from stream_gd.learning.events import Floats, Integers, Records
 from stream_gd.learning.forecast.seasons import Clock, Layout
 from stream_gd.learning.kernels.compiled import Rough
+from stream_gd.learning.kernels.robust import Slope
 from stream_gd.learning.storage.pools import Stock
 
 SMOOTHERS = 6
@@ -14,8 +15,8 @@ SIGNALS = (
 )
 """What an anchor's regression is on, each less the plain forecast; and last, what it is of."""
 LAST_LABEL, LAST_DEVIATION, YEAR_CHANGE, YEAR_DAY, FEATURES, RESIDUAL = range(6, len(SIGNALS))
-CELL = (*SIGNALS[:SMOOTHERS], "visits", "spread")
-VISITS, SPREAD = SMOOTHERS, SMOOTHERS + 1
+CELL = (*SIGNALS[:SMOOTHERS], "visits", "spread", "labels", "usual labels")
+VISITS, SPREAD, LABELS, USUAL_LABELS = range(SMOOTHERS, len(CELL))
 
 
 class Track:
@@ -23,10 +24,8 @@ class Track:
 
     forecaster: int
     born: int
-    labels: int
-    clock: Clock
     latest_event: float  # its instant
-    features: float  # that event's signal of this name
+    others: float  # what the earlier stages told that event
 
 
 class Kinds:
@@ -44,6 +43,8 @@ class Forecaster:
     behind: int  # labels in a row that were earlier than the latest
     faint: int  # and that were nothing beside the largest
     kinds: Kinds
+    zeros: float  # their share of its labels
+    usual_label: float
     first_label: float
     last_label: float
     mean_label: float  # of the last few
@@ -56,6 +57,7 @@ class Forecaster:
     weeks: int  # that it has had
     week_level: float
     last_year: float  # what `year_levels` held for that week before
+    is_understudy: bool  # the correction was there first, and answers until this has a record
 
 
 class Smoother:
@@ -79,6 +81,9 @@ class Question:
     time: float
     start: float  # the forecast if no signal had any weight
     centre: float  # near the median
+    skewed: float  # the mean: by the centre and the skew,
+    rate: float  # by the labels' mean in its slot,
+    others: float  # and by the earlier stages; NaN if they say nothing of this time
     unit: float  # the error to expect one row ahead, at this time of the season
     expected: float  # and at this step
     is_informed: bool  # the main season has had a label there
@@ -93,6 +98,8 @@ class Anchor:
     cores: float  # of the errors up to that size,
     tails: float  # of what was beyond it,
     lead: float  # and of how much closer it was than the last label, in sizes
+    to_rate: Slope  # the best shares of the way to these
+    to_others: Slope
 
 
 class Scratch(NamedTuple):

@@ -12,6 +12,7 @@ from stream_gd.config.values import Months, format_span
 from stream_gd.learning.events import Floats, Records
 from stream_gd.learning.inputs.columns import label_of
 from stream_gd.learning.inputs.holidays import HOLIDAYS
+from stream_gd.learning.inputs.sparse import DAILY
 from stream_gd.learning.kernels.calendar import (
     DAY,
     EPOCH_WEEKDAY,
@@ -24,9 +25,10 @@ from stream_gd.learning.kernels.calendar import (
     date_of,
     weekdays_in,
 )
-from stream_gd.learning.kernels.compiled import kernel, subroutine
+from stream_gd.learning.kernels.compiled import kernel
+from stream_gd.learning.kernels.knobs import K
 
-DAILY, WEEKLY, MONTHLY, QUARTERLY = 0.75 * DAY, 5 * DAY, 25 * DAY, 45 * DAY  # the least spacings
+WEEKLY, MONTHLY, QUARTERLY = 5 * DAY, 25 * DAY, 45 * DAY  # the least spacings
 PAGE = 8  # cells, which are given out together
 HOLIDAY_PARTS, KNOTS, SLOTS = 8, 8, 144  # of a holiday, a planned field and a period that is given
 
@@ -116,7 +118,7 @@ def turns_since_first(clock: Clock, time: float, length: float) -> int:
     return math.floor((time - clock.first) / length + 0.5)
 
 
-@subroutine
+@kernel
 def place(
     layout: Layout,
     periods: Floats,
@@ -147,7 +149,7 @@ def place(
     if holiday and spacing < WEEKLY:
         part = int(time % DAY * HOLIDAY_PARTS / DAY) if spacing < DAILY else 0
         cell, share = HOLIDAY_CELLS + HOLIDAYS * part + holiday, spacing * HOLIDAY_PARTS / DAY
-        _visit(visits[count], cell, HOLIDAY_CELL, share, False)
+        _visit(visits[count], cell, (K("hp", 4.0), K("hd", 0.1)), share, False)
         count += 1
     elif layout.has_seasons and MONTHLY <= spacing < QUARTERLY:  # the trading-day effect
         cell = WEEKDAY_COUNTS + weekdays_in(date_of(time)[0]) - 20
@@ -161,6 +163,10 @@ def place(
             PLANNED_CELL,
             1.0,
             False,
+        )
+        visits[count].prior, visits[count].drift = (
+            K("pp", 2.0) if knots[j // 2] % 1.0 else K("pf", 2.0),
+            K("pd", 0.02),
         )
         visits[count].weight = 1.0 - abs(knots[j // 2] - below - j % 2)
         count += int(visits[count].weight > 0.0)

@@ -20,10 +20,12 @@ from stream_gd.learning.forecast.dates import (
     year_day_effect,
 )
 from stream_gd.learning.forecast.records import (
+    LABELS,
     LAST_DEVIATION,
     LAST_LABEL,
     SMOOTHERS,
     SPREAD,
+    USUAL_LABELS,
     VISITS,
     YEAR_CHANGE,
     YEAR_DAY,
@@ -44,6 +46,7 @@ from stream_gd.learning.forecast.seasons import (
 )
 from stream_gd.learning.kernels.calendar import DAY, MONTH, YEAR
 from stream_gd.learning.kernels.compiled import kernel, subroutine
+from stream_gd.learning.kernels.knobs import K
 from stream_gd.learning.kernels.robust import ROUNDING, TINY, within
 from stream_gd.learning.storage.pools import take
 
@@ -71,7 +74,7 @@ FIRST_SIZE = 0.25  # of the first label, while there is no error to go by
 MOST_BEHIND = 5  # labels in a row, which show that the latest time was a mistake
 
 
-@subroutine
+@kernel
 def read(
     models: Forecasters, entry: int, time: float, holiday: int, asked: Question, signals: Floats
 ) -> int:
@@ -85,6 +88,8 @@ def read(
     size = own.error if own.labels > 1 else FIRST_SIZE * own.magnitude
     asked.time, asked.unit = time, spread * size + ROUNDING * own.magnitude + TINY
     asked.start, asked.is_informed = own.mean_label, _cell(models, visits[0])[VISITS] > 0.0
+    cell, prior = _spread_cell(models, own), K("rprior", 6.0) * own.usual_label + TINY
+    asked.rate = own.usual_label * (cell[LABELS] + prior) / (cell[USUAL_LABELS] + prior)
     for j in range(len(signals)):
         signals[j] = 0.0
     if asked.is_informed:
@@ -113,13 +118,17 @@ def move_clock(models: Forecasters, entry: int, time: float, label: float) -> No
         clock.latest = time
     if time > clock.latest:
         learn_spacing(clock, time - clock.latest)
-        if clock.gaps == 1:  # only now is it known which seasons the first label was in
-            visits, none = models.scratch.visits, models.scratch.knots[:0]
-            for k in range(
-                place(models.layout, models.periods, clock, clock.first, 0, none, visits)
-            ):
-                _own_cell(models, entry, visits[k])[VISITS] += visits[k].is_seasonal
+        if clock.gaps == 1:
+            _note_first_visits(models, entry)
     own.magnitude += _slow_rate(own) * (abs(label) - own.magnitude)
+
+
+@subroutine
+def _note_first_visits(models: Forecasters, entry: int) -> None:
+    """Only the second label shows which seasons the first was in."""
+    clock, visits, none = models.at[entry].clock, models.scratch.visits, models.scratch.knots[:0]
+    for k in range(place(models.layout, models.periods, clock, clock.first, 0, none, visits)):
+        _own_cell(models, entry, visits[k])[VISITS] += visits[k].is_seasonal
 
 
 @kernel
@@ -135,6 +144,7 @@ def learn(
         plain += PRIOR[j] * forecasts[j]
     for k in range(count):
         _own_cell(models, entry, models.scratch.visits[k])
+    _learn_rate(models, own, abs(label))
     _learn_size(models, own, holiday, abs(usual - plain) / spread)
     _learn_smoothers(models, entry, time, holiday, count, usual, spread)
     deviation = usual - forecasts[SLOW]
@@ -158,7 +168,7 @@ def _cell(models: Forecasters, visit: Visit) -> Floats:
     return cell
 
 
-@subroutine
+@kernel
 def _own_cell(models: Forecasters, entry: int, visit: Visit) -> Floats:
     visit.page = models.directories[entry, visit.cell // PAGE]
     if not visit.page:
@@ -183,7 +193,9 @@ def _forecast(models: Forecasters, entry: int, time: float, count: int) -> float
             profile += value if visit.is_seasonal else 0.0
             effects += 0.0 if visit.is_seasonal else value
         scratch.reaches[j] = 1.0
-        if MULTIPLIES[j] and not scratch.visits[count - 1].is_seasonal:
+        if (
+            MULTIPLIES[j] or (K("reach", 0.0) > 0 and not own.kinds.negative)
+        ) and not scratch.visits[count - 1].is_seasonal:
             usual = math.sqrt(smoother.squares) * own.magnitude
             scratch.reaches[j] = within(profile / (usual + TINY), 3.0)
         scratch.profiles[j] = profile = profile + scratch.reaches[j] * effects
@@ -219,6 +231,19 @@ def _spread(models: Forecasters, own: Forecaster, holiday: int) -> float:
 
 
 @kernel
+def _learn_rate(models: Forecasters, own: Forecaster, label: float) -> None:
+    """Plain means, for labels that are so often 0 that to be robust is to miss the sales."""
+    cell, rate = (
+        _spread_cell(models, own),
+        max(_slow_rate(own) * K("rrate", 0.3), 1.0 / (own.labels - 1)),
+    )
+    own.usual_label += rate * (label - own.usual_label)
+    own.zeros += rate * (int(label == 0.0) - own.zeros)
+    cell[LABELS] += label - K("rcell", 0.01) * cell[LABELS]
+    cell[USUAL_LABELS] += own.usual_label - K("rcell", 0.01) * cell[USUAL_LABELS]
+
+
+@kernel
 def _learn_size(models: Forecasters, own: Forecaster, holiday: int, error: float) -> None:
     cell, rows = _spread_cell(models, own), rows_in_cycle(spacing_of(own.clock))
     if own.error > ROUNDING * own.magnitude:
@@ -242,7 +267,7 @@ def _learn_smoothers(
     spread: float,
 ) -> None:
     own, scratch, visits, novelty = models.at[entry], models.scratch, models.scratch.visits, 0.0
-    spacing, noise = spacing_of(own.clock), HOLIDAY_NOISE if holiday else 1.0
+    spacing, noise = spacing_of(own.clock), K("hn", 2.0) if holiday else 1.0
     rows = (time - own.clock.latest) / spacing
     # A late label says less about the level as it is now.
     stride = min(max(rows, 1.0), LONGEST_STRIDE) / (1.0 - min(rows, 0.0))
@@ -269,6 +294,8 @@ def _learn_smoothers(
         gain = variance / (variance + (min(total, NEW_CELLS) if spacing >= WEEKLY else total))
         taken = gain * within(error, bound)
         level, move, factor = smoother.level + _damped(rows) * smoother.trend, taken, 1.0
+        square = min((scratch.profiles[j] / (own.magnitude + TINY)) ** 2, 1e12)
+        smoother.squares += _slow_rate(own) * (square - smoother.squares)
         if MULTIPLIES[j]:
             move, factor = _scale(own, smoother, level, scratch.profiles[j], taken, gain)
         smoother.level = level + move
@@ -276,7 +303,7 @@ def _learn_smoothers(
         if spacing >= WEEKLY:  # in denser data a trend only adds noise
             share = (TREND[j] + YOUNG_TREND / (own.labels + 10.0)) * min(spacing / MONTH, 1.0)
             smoother.trend += share * move / max(rows, 1.0)
-        left = (within(error, bound * (1.0 + NEW_HUBER * novelty)) - taken) / (total * factor)
+        left = (within(error, bound * (1.0 + K("nh", 55.0) * novelty)) - taken) / (total * factor)
         for k in range(count):
             _cell(models, visits[k])[j] += visits[k].gain * left
 
@@ -291,7 +318,6 @@ def _scale(
     """
     unit = own.magnitude + TINY
     square = min((profile / unit) ** 2, 1e12)
-    smoother.squares += _slow_rate(own) * (square - smoother.squares)
     move = taken / unit * (profile / unit) / (gain * square + (1 - gain) * smoother.squares + TINY)
     smoother.usual_level += 0.01 * (level - smoother.usual_level)
     usual = max(1.0 + smoother.usual_level, 1e-3)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_gd.config.model import ModelSettings
-from stream_gd.learning.events import Events, Floats, Integers
+from stream_gd.learning.events import Events, Flags, Floats, Integers
 from stream_gd.learning.inputs.holidays import holiday_numbers
 from stream_gd.learning.inputs.steps import Steps
 from stream_gd.learning.inputs.zones import shifted, wall_clock
@@ -18,6 +18,8 @@ class Outlooks(NamedTuple):
     firsts: Integers
     lasts: Integers
     """The first and the last of the steps that each became."""
+    wanted: Flags
+    """The event's series is to have a forecaster."""
     times: Floats
     """The event's own, and then that of each step of its path."""
     local_times: Floats
@@ -30,27 +32,26 @@ class Outlooks(NamedTuple):
 
 
 def outlooks_of(
-    settings: ModelSettings, events: Events, steps: Steps, sources: Integers
+    settings: ModelSettings, events: Events, steps: Steps, sources: Integers, wanted: Flags
 ) -> Outlooks:
     """`sources` has, for each step that the stages take, the one of these that it came from."""
-    own = np.arange(len(steps.rows))
-    # Many series share their times.
-    origins, places = (
-        np.unique(steps.times, return_inverse=True) if settings.step else (steps.times, own)
-    )
+    own, places, origins = np.arange(len(steps.rows)), slice(None), steps.times
+    if settings.step:  # many series share their times
+        origins, places = np.unique(origins, return_inverse=True)  # type: ignore[assignment]
     times = np.column_stack([origins, shifted(origins, settings.leads, settings.timezone)])
     local_times = wall_clock(times.ravel(), settings.timezone).reshape(times.shape)
-    holidays = holiday_numbers(local_times, settings.holidays)
-    plans = np.full((len(events), len(settings.planned)), math.nan)
-    plans = plans if events.plans is None or not settings.planned else events.plans
+    plans = np.full((len(own), len(settings.planned)), math.nan)
     return Outlooks(
         steps,
-        np.searchsorted(sources, own),
-        np.searchsorted(sources, own, "right") - 1,
-        *(each[places] if settings.step else each for each in (times, local_times, holidays)),  # type: ignore[arg-type]
-        plans=plans[steps.rows],
+        firsts=np.searchsorted(sources, own),
+        lasts=np.searchsorted(sources, own, "right") - 1,
+        wanted=wanted,
+        times=times[places],
+        local_times=local_times[places],
+        holidays=holiday_numbers(local_times, settings.holidays)[places],
+        plans=events.plans[steps.rows] if settings.planned and events.plans is not None else plans,
         tried=np.empty((len(own), 0, 0)),
-    )  # type: ignore[misc]
+    )
 
 
 def tried_plans(times: Floats, plans: Events | None) -> Floats:

@@ -16,6 +16,7 @@ from stream_gd.learning.inputs.join.tables import LabelJoin
 from stream_gd.learning.inputs.outlooks import Outlooks, outlooks_of, tried_plans
 from stream_gd.learning.inputs.screening import Screened, screen
 from stream_gd.learning.inputs.series import SEPARATOR, Series
+from stream_gd.learning.inputs.sparse import SparseSeries
 from stream_gd.learning.inputs.steps import Action, Steps, plain_steps
 from stream_gd.learning.inputs.waiting.pairing import Ended
 from stream_gd.learning.inputs.waiting.tickets import Tickets
@@ -45,6 +46,7 @@ class Planner:
         self.series = Series(store, columns)
         self.join = LabelJoin(store, settings) if settings.id else None
         self.tickets = Tickets(store, columns) if settings.id or settings.horizon else None
+        self.sparse = SparseSeries(store) if settings.forecasts and not settings.horizon else None
         self.incidents = Counter[str]()
         """Those that have yet to be reported."""
 
@@ -64,7 +66,9 @@ class Planner:
         if self.tickets:
             ended = Ended(ids, np.array(freed, np.int64).reshape(-1, 2))
             paired, sources = self.tickets.pair(placed, identities, ended, self._due(steps.times))
-        outlooks = self._outlooks(events, placed, sources)
+        wanted, outlooks = self.sparse.mark(placed) if self.sparse else placed.answers, None
+        if self.settings.forecasts and wanted is not None:
+            outlooks = outlooks_of(self.settings, events, placed, sources, wanted)
         return Plan(self._localised(paired), screened, keys, steps.labels, outlooks)
 
     def ask(self, events: Events, levels: Integers) -> Plan:
@@ -76,7 +80,9 @@ class Planner:
         steps = plain_steps(events, screened.is_event & (slots >= 0), levels)
         asked = steps._replace(slots=slots.clip(0), labels=np.full(len(events), math.nan))
         asked = self._place(events, asked, keys, None)[0]
-        outlooks = self._outlooks(events, asked, asked.rows)
+        outlooks = None
+        if self.store["forecaster"].used > 1 or (self.settings.forecasts and self.settings.horizon):
+            outlooks = outlooks_of(self.settings, events, asked, asked.rows, asked.answers)
         asked = asked._replace(times=self._due(steps.times))
         return Plan(self._localised(asked), screened, keys, steps.labels, outlooks)
 
@@ -88,9 +94,8 @@ class Planner:
         steps = plain_steps(event, np.ones(1, np.bool_), levels)._replace(
             slots=self.keys.find([key])
         )
-        outlooks = outlooks_of(
-            settings, event, steps._replace(series=np.array([series])), steps.rows
-        )
+        own = steps._replace(series=np.array([series]))
+        outlooks = outlooks_of(settings, event, own, steps.rows, steps.answers)
         outlooks = outlooks._replace(
             repeats_latest=True, tried=tried_plans(outlooks.times[0], plans)
         )
@@ -209,11 +214,6 @@ class Planner:
         return shifted(times, [self.settings.step or horizon, horizon], self.settings.timezone)[
             :, 1
         ].copy()
-
-    def _outlooks(self, events: Events, steps: Steps, sources: Integers) -> Outlooks | None:
-        return (
-            outlooks_of(self.settings, events, steps, sources) if self.settings.forecasts else None
-        )
 
     def _localised(self, steps: Steps) -> Steps:
         if not self.settings.season_periods:

@@ -1,0 +1,53 @@
+"""Which series have an event a day at the most. Without a horizon, only those have forecasters."""
+
+import numpy as np
+
+from stream_gd.learning.events import Flags, Records
+from stream_gd.learning.inputs.nearest import Spacing, note_spacing
+from stream_gd.learning.inputs.steps import Action, Steps
+from stream_gd.learning.kernels.calendar import DAY
+from stream_gd.learning.kernels.compiled import entry_point, new_record
+from stream_gd.learning.storage.axes import Array
+from stream_gd.learning.storage.tables import Part, Store
+
+DAILY = 0.75 * DAY  # the least spacing
+OFTEN_TIED, TIE_ROWS = 0.4, 16
+
+
+class Pace:
+    spacing: Spacing
+    ties: float  # the share of its events that have the time of the one before
+    is_sparse: bool
+
+
+class SparseSeries(Part):
+    def __init__(self, store: Store) -> None:
+        super().__init__(store, "sparse")
+        self.declare("series", paces=Array(Pace))
+        self.declare("learner", any_yet=Array(np.bool_))
+
+    def mark(self, steps: Steps) -> Flags | None:
+        """The events of such series. None until there is one, so that dense streams pay nothing."""
+        marks = np.zeros(len(steps.actions), np.bool_)
+        _mark(self["paces"], _BLANK, steps, marks)
+        self["any_yet"][0] |= marks.any()
+        return marks if self["any_yet"][0] else None
+
+
+_BLANK = new_record(Pace)
+
+
+@entry_point
+def _mark(paces: Records, blank: Pace, steps: Steps, marks: Flags) -> None:
+    for i in range(len(marks)):
+        if steps.new_series[i]:
+            paces[steps.series[i]] = blank
+        if Action.SKIP < steps.actions[i] <= Action.ANSWER_AND_KEEP and np.isfinite(steps.times[i]):
+            own = paces[steps.series[i]]
+            own.ties += ((steps.times[i] == own.spacing.last) - own.ties) / TIE_ROWS
+            note_spacing(own.spacing, steps.times[i])
+            leeway = 2.0 if own.is_sparse else 1.0  # so that a forecaster does not come and go
+            own.is_sparse = (
+                own.spacing.short * leeway >= DAILY and own.ties * 2 < OFTEN_TIED * leeway
+            )
+            marks[i] = own.is_sparse
