@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from stream_gd.learning.events import Floats, Integers, Records
 from stream_gd.learning.forecast.seasons import KNOTS
-from stream_gd.learning.kernels.compiled import kernel, subroutine
+from stream_gd.learning.kernels.compiled import kernel, spliced, subroutine
 from stream_gd.learning.storage.pools import Stock, give_back, take
 
 PLAN_PAGE, PLAN_PAGES = 32, 129
@@ -98,7 +98,7 @@ def forget_before(plans: Plans, series: int, time: float) -> None:
             plans.directories[series, page] = 0
 
 
-@kernel
+@spliced
 def _plan(plans: Plans, series: int, at: int) -> Floats:
     place = plans.rings[series].head + at
     plan: Floats = plans.pages[
@@ -107,7 +107,7 @@ def _plan(plans: Plans, series: int, at: int) -> Floats:
     return plan
 
 
-@kernel
+@spliced
 def _changing(plans: Plans, series: int, at: int) -> Floats:
     page = (plans.rings[series].head + at) // PLAN_PAGE % PLAN_PAGES
     plans.stock.touched[plans.directories[series, page]] = True

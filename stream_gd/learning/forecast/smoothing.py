@@ -45,7 +45,7 @@ from stream_gd.learning.forecast.seasons import (
     spacing_of,
 )
 from stream_gd.learning.kernels.calendar import DAY, MONTH, YEAR
-from stream_gd.learning.kernels.compiled import kernel, subroutine
+from stream_gd.learning.kernels.compiled import kernel, spliced, subroutine
 from stream_gd.learning.kernels.knobs import K
 from stream_gd.learning.kernels.robust import ROUNDING, TINY, within
 from stream_gd.learning.storage.pools import take
@@ -162,13 +162,13 @@ def _has_dates(models: Forecasters, own: Forecaster) -> bool:
     return models.layout.has_seasons and spacing_of(own.clock) < WEEKLY
 
 
-@kernel
+@spliced
 def _cell(models: Forecasters, visit: Visit) -> Floats:
     cell: Floats = models.cells[visit.page, visit.cell % PAGE]
     return cell
 
 
-@kernel
+@spliced
 def _own_cell(models: Forecasters, entry: int, visit: Visit) -> Floats:
     visit.page = models.directories[entry, visit.cell // PAGE]
     if not visit.page:
@@ -217,7 +217,7 @@ def _damped(rows: float) -> float:
     return rows / (1.0 + rows / DAMPING)
 
 
-@kernel
+@spliced
 def _spread_cell(models: Forecasters, own: Forecaster) -> Floats:
     """The one that says how large errors are. Within a day, weekends differ."""
     within_day = models.layout.has_seasons and spacing_of(own.clock) < DAILY

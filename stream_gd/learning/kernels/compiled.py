@@ -16,7 +16,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Rough = Annotated[float, "in four bytes"]
 Small = Annotated[int, "in four bytes"]
 
-OPTIONS: dict[str, Any] = {"error_model": "numpy"}
+_ARITHMETIC: dict[str, Any] = {"error_model": "numpy"}
+OPTIONS = _ARITHMETIC | {"_nrt": False}
+"""A kernel makes no array and returns none, so it need not count references to those it has."""
 
 
 def kernel(function: Function) -> Function:
@@ -32,8 +34,8 @@ def subroutine(function: Function) -> Function:
 def spliced(function: Function) -> Function:
     """A kernel whose source is pasted into its callers.
 
-    That suits one that returns records in a tuple, which Numba would copy, and one with little code
-    above a large call tree, which Numba optimises again for every function above it.
+    That suits one that returns an array, or records in a tuple, which Numba would copy; and one with
+    little code above a large call tree, which Numba optimises again for every function above it.
     """
     return cast(Function, numba.njit(inline="always")(function))
 
@@ -44,9 +46,9 @@ def entry_point(function: Function) -> Function:
     sources = "".join(_sources(function.__module__, {}).values())
     function.__qualname__ += f"_{hashlib.sha256(sources.encode()).hexdigest()[:12]}"
     try:
-        return cast(Function, numba.njit(cache=True, nogil=True, **OPTIONS)(function))
+        return cast(Function, numba.njit(cache=True, nogil=True, **_ARITHMETIC)(function))
     except RuntimeError:  # no folder for the cache is writable, so each process compiles
-        return cast(Function, numba.njit(nogil=True, **OPTIONS)(function))
+        return cast(Function, numba.njit(nogil=True, **_ARITHMETIC)(function))
 
 
 @cache
