@@ -211,7 +211,7 @@ class ModelSettings(CorrectionSettings, ForecastSettings, FieldSettings):
 
     @property
     def forecasts(self) -> bool:
-        """Whether series may have forecasters, which ordinary predictions of sparse ones use too."""
+        """Whether series may have forecasters, as sparse ones do even without a horizon."""
         return self.corrects and bool(self.horizon or self.season_periods)
 
     @property

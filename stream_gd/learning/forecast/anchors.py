@@ -18,13 +18,13 @@ from stream_gd.learning.forecast.records import (
     YEAR_CHANGE,
     YEAR_DAY,
     Anchor,
+    Forecaster,
     Forecasters,
     Question,
 )
 from stream_gd.learning.forecast.seasons import spacing_of
 from stream_gd.learning.forecast.smoothing import PRIOR
 from stream_gd.learning.kernels.compiled import kernel, subroutine
-from stream_gd.learning.kernels.knobs import K
 from stream_gd.learning.kernels.robust import TINY, Slope, within
 from stream_gd.learning.kernels.vectors import add_scaled, copy, dot
 
@@ -32,16 +32,17 @@ RING = 24  # the most questions that wait at an anchor; more would overlap, and 
 MEMORY = 3000.0  # rows
 RIDGE = 15.0  # rows, times the root of the number that overlap
 FLAT, WILD, ABSURD = 0.5, 6.0, 1000.0  # sizes; smaller errors than the first weigh no more
-LAST_LABEL_PRIOR, FEATURES_PRIOR, YEAR_CHANGE_PRIOR, YEAR_DAY_PRIOR = 0.018, 0.05, 0.3, 0.2
+LAST_LABEL_PRIOR, FEATURES_PRIOR, YEAR_CHANGE_PRIOR, YEAR_DAY_PRIOR = 0.018, 0.025, 0.3, 0.2
 SHARPNESS, HALF_SHARP = 16.0, 20.0  # a share goes as the loss to this power; rows to reach half
-WALK_LEAD, WALK_ROWS = 0.03, 30.0  # in sizes, the lead that rules a walk out; rows to half believe
+WALK_LEAD, WALK_ROWS = 0.03, 10.0  # in sizes, the lead that rules a walk out; rows to half believe
 WALK_RIDGE = 5.0
 YOUNG, YOUNG_SWEEPS = 30, 4
 GROWTH = 0.2  # the power of the rows ahead by which errors are first taken to grow
 SLOWEST = 0.0012  # the least rate for sizes and quantiles; faster ones chase overlapping errors
 SIZE_ROWS = 4.0  # that the first size counts as
-QUANTILE_GAIN, QUANTILE_ROWS = 0.3, 15.0  # these rows, and the next, are for each that overlaps
+QUANTILE_GAIN, QUANTILE_ROWS = 1.1, 15.0  # these rows, and the next, are for each that overlaps
 CORE_ROWS, TAIL_ROWS = 30.0, 2.0
+RATE_ROWS, OTHERS_ROWS, OFTEN_ZERO = 3.0, 8.0, 0.03
 SKEW_FADE = 1.5  # a young centre moves from the mean to the median, so old errors mislead
 
 
@@ -56,10 +57,16 @@ def first_guess(level: float) -> float:
 
 
 @kernel
-def write_growths(models: Forecasters, entry: int) -> None:
-    """Before `answer`."""
-    for at in range(len(models.leads)):
-        models.scratch.growths[at] = _rows_ahead(models, entry, at) ** GROWTH
+def write_habits(models: Forecasters, entry: int, count: int) -> None:
+    """Of the first so many anchors, before `answer`: what all the steps of a path share."""
+    own, walk = models.at[entry], _walk(models, entry)
+    for at in range(count):
+        anchor, habit = models.anchors[entry, at], models.scratch.habits[at]
+        overlap = _overlap(models, entry, at)
+        habit.growth = _rows_ahead(models, entry, at) ** GROWTH * (1.0 + anchor.scale)
+        habit.skew = _skew(anchor, overlap) * (1.0 - walk)
+        habit.to_rate = _to_rate(own, anchor)
+        habit.to_others = _share(anchor.to_others, OTHERS_ROWS * overlap, 0.0)
 
 
 @kernel
@@ -73,42 +80,23 @@ def answer(
     quantiles: Floats,
 ) -> float:
     """For a step that is `part` of the way from one anchor to the next. Returns the mean."""
-    centre, size, skew, to_rate, own = asked.start, 0.0, 0.0, 0.0, models.at[entry]
-    walk = _walk(models, entry)
+    centre, size, skew, to_rate, habits = asked.start, 0.0, 0.0, 0.0, models.scratch.habits
     for j in range(len(quantiles)):
         quantiles[j] = models.first_guesses[j]
     for at in range(low, low + 1 + int(part > 0.0)):
-        anchor, share = models.anchors[entry, at], part if at > low else 1.0 - part
+        share = part if at > low else 1.0 - part
         centre += share * dot(models.weights[entry, at], signals)
         for j in range(len(quantiles)):
             quantiles[j] += share * models.shifts[entry, at, j]
-        size += share * asked.unit * models.scratch.growths[at] * (1.0 + anchor.scale)
-        skew += share * _skew(anchor, _overlap(models, entry, at), walk)
-        to_rate += share * _share(anchor.to_rate, K("rk", 3.0), min(K("rz", 1.5) * own.zeros, 1.0))
-    asked.centre, asked.expected = centre, size
+        size += share * habits[at].growth * asked.unit
+        skew, to_rate = skew + share * habits[at].skew, to_rate + share * habits[at].to_rate
+    asked.centre, asked.expected, asked.skewed = centre, size, centre + size * skew
     for j in range(len(quantiles)):
         quantiles[j] = max(centre + size * quantiles[j], quantiles[j - 1] if j else -math.inf)
-    asked.skewed = centre + size * skew
-    if own.zeros < K("rmin", 0.03) or own.kinds.negative:
-        asked.rate = asked.skewed
     mean = asked.skewed + to_rate * (asked.rate - asked.skewed)
-    if not math.isnan(asked.others):
-        mean += _share(
-            models.anchors[entry, low].to_others, K("ok", 3.0) * _overlap(models, entry, low), 0.0
-        ) * (asked.others - mean)
-    return mean
-
-
-@kernel
-def _share(slope: Slope, rows: float, prior: float) -> float:
-    """From 0 to 1. The slope has sums, in sizes."""
-    return min(max((slope.products + rows * prior) / (slope.squares + rows), 0.0), 1.0)
-
-
-@kernel
-def _add(slope: Slope, kept: float, x: float, y: float) -> None:
-    x, y = within(x, ABSURD), within(y, ABSURD)
-    slope.products, slope.squares = kept * slope.products + x * y, kept * slope.squares + x * x
+    return (
+        mean if math.isnan(asked.others) else mean + habits[low].to_others * (asked.others - mean)
+    )
 
 
 @kernel
@@ -161,22 +149,13 @@ def learn_anchor(
     anchor.sizes = fade * anchor.sizes + size
     anchor.cores = fade * anchor.cores + within(error, size)
     anchor.tails = fade * anchor.tails + error - within(error, size)
-    own = models.at[entry]
-    unit = size + own.zeros * own.usual_label / (
-        1.0 - own.zeros + 0.01
-    )  # sales are larger than errors usually are
-    mean = asked.skewed + _share(anchor.to_rate, K("rk", 3.0), min(K("rz", 1.5) * own.zeros, 1.0)) * (
-        asked.rate - asked.skewed
-    )
-    _add(anchor.to_rate, kept, (asked.rate - asked.skewed) / unit, (label - asked.skewed) / unit)
-    if not math.isnan(asked.others):
-        _add(anchor.to_others, kept, (asked.others - mean) / unit, (label - mean) / unit)
+    _learn_shares(models.at[entry], anchor, asked, label, size)
     lead = abs(label - asked.start - signals[LAST_LABEL]) - abs(error)
     anchor.lead = kept * anchor.lead + within(lead / size, WILD)
     rate = max(SLOWEST, 1.0 / (anchor.rows + SIZE_ROWS))
     factor = (1.0 + anchor.scale) * (1.0 + rate * (min(abs(error) / size, WILD) - 1.0))
     anchor.scale = max(factor, 0.05) - 1.0
-    gain = K("qg", 0.3) * max(SLOWEST, 1.0 / (anchor.rows + QUANTILE_ROWS * overlap))
+    gain = QUANTILE_GAIN * max(SLOWEST, 1.0 / (anchor.rows + QUANTILE_ROWS * overlap))
     for j in range(len(shifts)):  # Robbins and Monro's rule, over Laplace's density
         level, is_below = models.levels[j], error < size * (models.first_guesses[j] + shifts[j])
         shifts[j] += gain * (level - int(is_below)) / min(level, 1.0 - level)
@@ -191,17 +170,49 @@ def learn_anchor(
     _share_by_record(
         sums, anchor.mass / math.sqrt(overlap), walk, at == len(models.leads) - 1, shares
     )
-    ridge = (
-        K("ridge", 15.0)
-        * (1.0 + K("fr", 0.0) * shares[FEATURES])
-        * (math.sqrt(overlap) + WALK_RIDGE * walk * overlap)
-    )
+    ridge = RIDGE * (math.sqrt(overlap) + WALK_RIDGE * walk * overlap)
     ridge *= max(sums[RESIDUAL, RESIDUAL] / anchor.mass, 1e-6)
     weights = models.weights[entry, at]
     for _ in range(YOUNG_SWEEPS if anchor.rows < YOUNG else 1):  # of Gauss and Seidel
         for j in range(RESIDUAL):
             slope = sums[j, RESIDUAL] - dot(sums[j], weights) + ridge * (shares[j] - weights[j])
             weights[j] += slope / (sums[j, j] + ridge)
+
+
+@kernel
+def _learn_shares(
+    own: Forecaster, anchor: Anchor, asked: Question, label: float, size: float
+) -> None:
+    """By least squares, since they are for the mean. A sale is larger than most errors are."""
+    unit = size + own.zeros * own.usual_label / (1.01 - own.zeros)
+    mean = asked.skewed + _to_rate(own, anchor) * (asked.rate - asked.skewed)
+    if _is_often_zero(own):
+        _add(anchor.to_rate, (asked.rate - asked.skewed) / unit, (label - asked.skewed) / unit)
+    if not math.isnan(asked.others):
+        _add(anchor.to_others, (asked.others - mean) / unit, (label - mean) / unit)
+
+
+@kernel
+def _is_often_zero(own: Forecaster) -> bool:
+    return own.zeros >= OFTEN_ZERO and not own.kinds.negative
+
+
+@kernel
+def _to_rate(own: Forecaster, anchor: Anchor) -> float:
+    return _share(anchor.to_rate, RATE_ROWS, min(1.5 * own.zeros, 1.0)) * int(_is_often_zero(own))
+
+
+@kernel
+def _share(slope: Slope, rows: float, prior: float) -> float:
+    """From 0 to 1. The slope has sums here, and so many rows say the prior."""
+    return min(max((slope.products + rows * prior) / (slope.squares + rows), 0.0), 1.0)
+
+
+@kernel
+def _add(slope: Slope, x: float, y: float) -> None:
+    x, y = within(x, ABSURD), within(y, ABSURD)
+    slope.products += x * y - slope.products / MEMORY
+    slope.squares += x * x - slope.squares / MEMORY
 
 
 @kernel
@@ -218,23 +229,19 @@ def _overlap(models: Forecasters, entry: int, at: int) -> float:
 
 
 @kernel
-def _skew(anchor: Anchor, overlap: float, walk: float) -> float:
+def _skew(anchor: Anchor, overlap: float) -> float:
     """The mean error. Lopsided tails are believed soon, but a lean of the rest is mostly luck."""
     cores = anchor.cores / (anchor.mass + CORE_ROWS * overlap)
     tails = anchor.tails / (anchor.mass + TAIL_ROWS * overlap)
-    return (
-        (cores + tails) * (1.0 - walk) * anchor.mass / anchor.sizes if anchor.sizes > 0.0 else 0.0
-    )
+    return (cores + tails) * anchor.mass / anchor.sizes if anchor.sizes > 0.0 else 0.0
 
 
 @kernel
 def _walk(models: Forecasters, entry: int) -> float:
     """From 0 to 1: whether the series is a random walk, since nothing beats its last label."""
     first, zeros = models.anchors[entry, 0], models.at[entry].zeros
-    unbeaten = min(max(1.0 - first.lead / (K("wlead", 0.03) * first.mass + TINY), 0.0), 1.0)
-    return float(
-        unbeaten * first.mass / (first.mass + K("wrows", 30.0)) * max(1.0 - 4.0 * zeros, 0.0)
-    )
+    unbeaten = min(max(1.0 - first.lead / (WALK_LEAD * first.mass + TINY), 0.0), 1.0)
+    return float(unbeaten * first.mass / (first.mass + WALK_ROWS) * max(1.0 - 4.0 * zeros, 0.0))
 
 
 @kernel
@@ -247,7 +254,7 @@ def _share_by_record(sums: Floats, rows: float, walk: float, is_last: bool, shar
         shares[j] = loss if is_forecast else math.inf
         best = min(best, shares[j])
     for j in range(RESIDUAL):
-        prior = PRIOR[j] if j < SMOOTHERS else K("fp", 0.05) if j == FEATURES else LAST_LABEL_PRIOR
+        prior = PRIOR[j] if j < SMOOTHERS else FEATURES_PRIOR if j == FEATURES else LAST_LABEL_PRIOR
         shares[j] = prior * (best / shares[j]) ** power if shares[j] < math.inf else 0.0
         total += shares[j]
     for j in range(RESIDUAL):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from stream_gd.learning.correction.loop import Corrected
 from stream_gd.learning.events import Floats, Records
 from stream_gd.learning.fit.records import Fitted
-from stream_gd.learning.forecast.anchors import answer, keep, learn_anchor, meet, write_growths
+from stream_gd.learning.forecast.anchors import answer, keep, learn_anchor, meet, write_habits
 from stream_gd.learning.forecast.plans import (
     MIDDLE,
     Plans,
@@ -164,7 +164,8 @@ def _learn(
         asked = scratch.question[0]
         count = read(models, entry, local_time, holiday, asked, scratch.signals)
         if asked.is_informed:
-            scratch.growths[0], asked.others = 1.0, math.nan
+            asked.others = math.nan
+            write_habits(models, entry, 1)
             answer(models, entry, 0 * entry, 0.0, asked, scratch.signals, scratch.shares[:0])
             learn_anchor(models, entry, 0 * entry, asked, scratch.signals, label)
         learn(models, entry, local_time, holiday, count, label)
@@ -201,7 +202,7 @@ def _answer(
     if not entry or math.isnan(outlooks.local_times[i, 0] + outlooks.local_times[i, -1]):
         return
     own, at = models.at[entry], len(models.anchor_steps) - 1
-    write_growths(models, entry)
+    write_habits(models, entry, len(models.leads))
     for step in range(len(path), 0, -1):
         found, tried = path[step - 1], scratch.knots[:0]
         if outlooks.tried.shape[1]:

@@ -15,8 +15,8 @@ SIGNALS = (
 )
 """What an anchor's regression is on, each less the plain forecast; and last, what it is of."""
 LAST_LABEL, LAST_DEVIATION, YEAR_CHANGE, YEAR_DAY, FEATURES, RESIDUAL = range(6, len(SIGNALS))
-CELL = (*SIGNALS[:SMOOTHERS], "visits", "spread", "labels", "usual labels")
-VISITS, SPREAD, LABELS, USUAL_LABELS = range(SMOOTHERS, len(CELL))
+CELL = (*SIGNALS[:SMOOTHERS], "visits", "spread", "labels", "usual labels", "last")
+VISITS, SPREAD, LABELS, USUAL_LABELS, LAST = range(SMOOTHERS, len(CELL))
 
 
 class Track:
@@ -46,7 +46,7 @@ class Forecaster:
     zeros: float  # their share of its labels
     usual_label: float
     first_label: float
-    last_label: float
+    last_label: float  # less the effects of its date and plans; NaN on a holiday
     mean_label: float  # of the last few
     magnitude: float  # of its labels
     largest: float
@@ -102,16 +102,26 @@ class Anchor:
     to_others: Slope
 
 
+class Habit:
+    """Scratch: what an anchor has learned of its errors."""
+
+    growth: float  # their size, over that one row ahead
+    skew: float  # their mean, in sizes
+    to_rate: float
+    to_others: float
+
+
 class Scratch(NamedTuple):
     visits: Records
     knots: Floats  # by planned field
     profiles: Floats  # these three by smoother
     reaches: Floats
     forecasts: Floats
+    effect: Floats  # one: what the holiday and the plans add to the plain forecast
     question: Records  # one
     signals: Floats
     shares: Floats
-    growths: Floats  # by anchor
+    habits: Records  # by anchor
 
 
 class Forecasters(NamedTuple):

@@ -26,7 +26,6 @@ from stream_gd.learning.kernels.calendar import (
     weekdays_in,
 )
 from stream_gd.learning.kernels.compiled import kernel
-from stream_gd.learning.kernels.knobs import K
 
 WEEKLY, MONTHLY, QUARTERLY = 5 * DAY, 25 * DAY, 45 * DAY  # the least spacings
 PAGE = 8  # cells, which are given out together
@@ -47,8 +46,8 @@ MOST_SEASONAL_VISITS = 4
 FIRST = 100.0  # so the main season takes its first label whole
 DAY_CELL, WORKDAY_CELL, HOUR_CELL = (FIRST, 0.05), (15.0, 1.5), (0.4, 0.35)
 WEEKDAY_CELL, WEEK_CELL, MONTH_CELL = (FIRST, 1.0), (FIRST, 2.0), (FIRST, 4.0)
-COUNT_CELL, HOLIDAY_CELL, PLANNED_CELL = (0.3, 0.015), (4.0, 0.1), (2.0, 0.02)
-GIVEN_CELL = (15.0, 1.0)
+COUNT_CELL, HOLIDAY_CELL, GIVEN_CELL = (0.3, 0.015), (8.0, 0.1), (15.0, 1.0)
+FLAG_CELL, KNOT_CELL = (30.0, 0.02), (4.0, 0.02)
 
 SPACING_RATE, LONGEST_GAP = 0.05, 1.5
 
@@ -149,27 +148,17 @@ def place(
     if holiday and spacing < WEEKLY:
         part = int(time % DAY * HOLIDAY_PARTS / DAY) if spacing < DAILY else 0
         cell, share = HOLIDAY_CELLS + HOLIDAYS * part + holiday, spacing * HOLIDAY_PARTS / DAY
-        _visit(visits[count], cell, (K("hp", 4.0), K("hd", 0.1)), share, False)
+        _visit(visits[count], cell, HOLIDAY_CELL, share, False)
         count += 1
     elif layout.has_seasons and MONTHLY <= spacing < QUARTERLY:  # the trading-day effect
         cell = WEEKDAY_COUNTS + weekdays_in(date_of(time)[0]) - 20
         _visit(visits[count], cell, COUNT_CELL, 1.0, False)
         count += 1
     for j in range(2 * len(knots)):
-        below = min(int(knots[j // 2]), KNOTS - 2)
-        _visit(
-            visits[count],
-            layout.planned + KNOTS * (j // 2) + below + j % 2,
-            PLANNED_CELL,
-            1.0,
-            False,
-        )
-        visits[count].prior, visits[count].drift = (
-            K("pp", 2.0) if knots[j // 2] % 1.0 else K("pf", 2.0),
-            K("pd", 0.02),
-        )
-        visits[count].weight = 1.0 - abs(knots[j // 2] - below - j % 2)
-        count += int(visits[count].weight > 0.0)
+        knot = min(int(knots[j // 2]), KNOTS - 2) + j % 2
+        weight, cell = 1.0 - abs(knots[j // 2] - knot), layout.planned + KNOTS * (j // 2) + knot
+        _visit(visits[count], cell, FLAG_CELL if weight == 1.0 else KNOT_CELL, 1.0, False)
+        visits[count].weight, count = weight, count + int(weight > 0.0)
     return count
 
 

@@ -21,6 +21,7 @@ from stream_gd.learning.forecast.dates import (
 )
 from stream_gd.learning.forecast.records import (
     LABELS,
+    LAST,
     LAST_DEVIATION,
     LAST_LABEL,
     SMOOTHERS,
@@ -46,7 +47,6 @@ from stream_gd.learning.forecast.seasons import (
 )
 from stream_gd.learning.kernels.calendar import DAY, MONTH, YEAR
 from stream_gd.learning.kernels.compiled import kernel, spliced, subroutine
-from stream_gd.learning.kernels.knobs import K
 from stream_gd.learning.kernels.robust import ROUNDING, TINY, within
 from stream_gd.learning.storage.pools import take
 
@@ -67,10 +67,12 @@ DAMPING = 100.0  # rows ahead, at which half of a trend's effect is left
 YOUNG_TREND = 1.8  # a trend starts as about the mean of the level's moves
 LONGEST_STRIDE = 4.0  # rows; the level's variance grows over a gap up to this
 NEW_CELLS = 15.0  # the most variance that they set against the level's, so a first year has a trend
-NEW_HUBER = 55.0  # a cell's first few labels are believed, or a yearly peak would take decades
+NEW_HUBER = 200.0  # a cell's first few labels are believed, or a yearly peak would take decades
 LEVEL_FLOOR, CELL_FLOOR = 0.05, 0.2  # shares of its usual value, below which a factor is not taken
-HOLIDAY_NOISE, HOLIDAY_SPREAD = 2.0, 1.5  # times that of other days
+HOLIDAY_NOISE, HOLIDAY_SPREAD = 4.0, 1.5  # times that of other days
 FIRST_SIZE = 0.25  # of the first label, while there is no error to go by
+RATE_PRIOR, RATE_FORGETTING = 6.0, 0.01  # visits that say a slot is usual; and on each visit
+USUAL_SHARE = 0.3  # of the slow rate, for the usual label
 MOST_BEHIND = 5  # labels in a row, which show that the latest time was a mistake
 
 
@@ -88,20 +90,27 @@ def read(
     size = own.error if own.labels > 1 else FIRST_SIZE * own.magnitude
     asked.time, asked.unit = time, spread * size + ROUNDING * own.magnitude + TINY
     asked.start, asked.is_informed = own.mean_label, _cell(models, visits[0])[VISITS] > 0.0
-    cell, prior = _spread_cell(models, own), K("rprior", 6.0) * own.usual_label + TINY
+    cell, prior = _spread_cell(models, own), RATE_PRIOR * own.usual_label + TINY
     asked.rate = own.usual_label * (cell[LABELS] + prior) / (cell[USUAL_LABELS] + prior)
     for j in range(len(signals)):
         signals[j] = 0.0
-    if asked.is_informed:
-        asked.start = plain
-        for j in range(SMOOTHERS):
-            signals[j] = scratch.forecasts[j] - plain
-        signals[LAST_LABEL] = own.last_label - plain
-        signals[LAST_DEVIATION] = spread * own.last_deviation
-    if asked.is_informed and _has_dates(models, own):
+    if not asked.is_informed:
+        return count
+    asked.start, last = plain, own.last_label
+    if holiday:
+        last = cell[LAST] if cell[VISITS] else math.nan
+    for j in range(SMOOTHERS):
+        signals[j] = scratch.forecasts[j] - plain
+    signals[LAST_LABEL] = 0.0 if math.isnan(last) else last + scratch.effect[0] - plain
+    signals[LAST_DEVIATION] = 0.0 if holiday else spread * own.last_deviation
+    if holiday:  # the levels are mostly the workdays', so the last Sunday counts for half
+        for j in range(LAST_LABEL + 1):
+            signals[j] *= 0.5
+        asked.start += signals[LAST_LABEL]
+    if _has_dates(models, own):
         asked.start += month_day_effect(models, entry, time)
         signals[YEAR_CHANGE] = abs(plain) * year_change(models, entry, time)
-        signals[YEAR_DAY] = abs(plain) * year_day_effect(models, entry, time)
+        signals[YEAR_DAY] = 0.0 if holiday else abs(plain) * year_day_effect(models, entry, time)
     return count
 
 
@@ -128,7 +137,8 @@ def _note_first_visits(models: Forecasters, entry: int) -> None:
     """Only the second label shows which seasons the first was in."""
     clock, visits, none = models.at[entry].clock, models.scratch.visits, models.scratch.knots[:0]
     for k in range(place(models.layout, models.periods, clock, clock.first, 0, none, visits)):
-        _own_cell(models, entry, visits[k])[VISITS] += visits[k].is_seasonal
+        cell = _own_cell(models, entry, visits[k])
+        cell[VISITS], cell[LAST] = int(visits[k].is_seasonal), models.at[entry].first_label
 
 
 @kernel
@@ -144,6 +154,8 @@ def learn(
         plain += PRIOR[j] * forecasts[j]
     for k in range(count):
         _own_cell(models, entry, models.scratch.visits[k])
+    cell = _spread_cell(models, own)
+    cell[LAST] = cell[LAST] if holiday and cell[VISITS] else usual - models.scratch.effect[0]
     _learn_rate(models, own, abs(label))
     _learn_size(models, own, holiday, abs(usual - plain) / spread)
     _learn_smoothers(models, entry, time, holiday, count, usual, spread)
@@ -152,7 +164,8 @@ def learn(
         relative = deviation / (max(abs(forecasts[SLOW]), 0.5 * own.magnitude) + TINY)
         learn_days(models, entry, time, label - forecasts[STEADY], relative)
     if time >= own.clock.latest:
-        own.clock.latest, own.last_label = time, usual
+        own.clock.latest, own.last_label = time, usual - models.scratch.effect[0]
+        own.last_label = math.nan if holiday else own.last_label
         own.last_deviation = within(deviation / spread, 5.0 * smoothers[SLOW].error)
         learn_year(models, entry, 1.0 + smoothers[STEADY].level)
 
@@ -184,6 +197,7 @@ def _own_cell(models: Forecasters, entry: int, visit: Visit) -> Floats:
 def _forecast(models: Forecasters, entry: int, time: float, count: int) -> float:
     """Write each smoother's profile and forecast, and return their mean by `PRIOR`."""
     own, scratch, plain = models.at[entry], models.scratch, 0.0
+    scratch.effect[0] = 0.0
     ahead = _damped(max(time - own.clock.latest, 0.0) / spacing_of(own.clock))
     for j in range(SMOOTHERS):
         smoother, profile, effects = models.smoothers[entry, j], own.first_label, 0.0
@@ -193,15 +207,14 @@ def _forecast(models: Forecasters, entry: int, time: float, count: int) -> float
             profile += value if visit.is_seasonal else 0.0
             effects += 0.0 if visit.is_seasonal else value
         scratch.reaches[j] = 1.0
-        if (
-            MULTIPLIES[j] or (K("reach", 0.0) > 0 and not own.kinds.negative)
-        ) and not scratch.visits[count - 1].is_seasonal:
+        if MULTIPLIES[j] and not scratch.visits[count - 1].is_seasonal:
             usual = math.sqrt(smoother.squares) * own.magnitude
             scratch.reaches[j] = within(profile / (usual + TINY), 3.0)
         scratch.profiles[j] = profile = profile + scratch.reaches[j] * effects
         level = smoother.level + ahead * smoother.trend
         scratch.forecasts[j] = profile + (level * profile if MULTIPLIES[j] else level)
         plain += PRIOR[j] * scratch.forecasts[j]
+        scratch.effect[0] += PRIOR[j] * scratch.reaches[j] * effects * (1.0 + level * MULTIPLIES[j])
     return plain
 
 
@@ -235,12 +248,12 @@ def _learn_rate(models: Forecasters, own: Forecaster, label: float) -> None:
     """Plain means, for labels that are so often 0 that to be robust is to miss the sales."""
     cell, rate = (
         _spread_cell(models, own),
-        max(_slow_rate(own) * K("rrate", 0.3), 1.0 / (own.labels - 1)),
+        max(_slow_rate(own) * USUAL_SHARE, 1.0 / (own.labels - 1)),
     )
     own.usual_label += rate * (label - own.usual_label)
     own.zeros += rate * (int(label == 0.0) - own.zeros)
-    cell[LABELS] += label - K("rcell", 0.01) * cell[LABELS]
-    cell[USUAL_LABELS] += own.usual_label - K("rcell", 0.01) * cell[USUAL_LABELS]
+    cell[LABELS] += label - RATE_FORGETTING * cell[LABELS]
+    cell[USUAL_LABELS] += own.usual_label - RATE_FORGETTING * cell[USUAL_LABELS]
 
 
 @kernel
@@ -267,7 +280,7 @@ def _learn_smoothers(
     spread: float,
 ) -> None:
     own, scratch, visits, novelty = models.at[entry], models.scratch, models.scratch.visits, 0.0
-    spacing, noise = spacing_of(own.clock), K("hn", 2.0) if holiday else 1.0
+    spacing, noise = spacing_of(own.clock), HOLIDAY_NOISE if holiday else 1.0
     rows = (time - own.clock.latest) / spacing
     # A late label says less about the level as it is now.
     stride = min(max(rows, 1.0), LONGEST_STRIDE) / (1.0 - min(rows, 0.0))
@@ -303,7 +316,7 @@ def _learn_smoothers(
         if spacing >= WEEKLY:  # in denser data a trend only adds noise
             share = (TREND[j] + YOUNG_TREND / (own.labels + 10.0)) * min(spacing / MONTH, 1.0)
             smoother.trend += share * move / max(rows, 1.0)
-        left = (within(error, bound * (1.0 + K("nh", 55.0) * novelty)) - taken) / (total * factor)
+        left = (within(error, bound * (1.0 + NEW_HUBER * novelty)) - taken) / (total * factor)
         for k in range(count):
             _cell(models, visits[k])[j] += visits[k].gain * left
 

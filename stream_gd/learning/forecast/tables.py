@@ -23,6 +23,7 @@ from stream_gd.learning.forecast.records import (
     Anchor,
     Forecaster,
     Forecasters,
+    Habit,
     MonthDay,
     Question,
     Scratch,
@@ -97,9 +98,10 @@ class Forecasts(Part):
                 np.zeros(visits + 1, dtype_of(Visit)),
                 np.zeros(len(settings.planned)),
                 *np.zeros((3, SMOOTHERS)),
+                np.zeros(1),
                 np.zeros(1, dtype_of(Question)),
                 *zeros((2, len(SIGNALS))),
-                np.zeros(len(steps)),
+                np.zeros(len(steps), dtype_of(Habit)),
             ),  # type: ignore[call-arg]
         }
 

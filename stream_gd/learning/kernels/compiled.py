@@ -34,8 +34,8 @@ def subroutine(function: Function) -> Function:
 def spliced(function: Function) -> Function:
     """A kernel whose source is pasted into its callers.
 
-    That suits one that returns an array, or records in a tuple, which Numba would copy; and one with
-    little code above a large call tree, which Numba optimises again for every function above it.
+    That suits one that returns an array, or records in a tuple, which Numba would copy; and a small
+    one above a large call tree, which Numba optimises again for every function above it.
     """
     return cast(Function, numba.njit(inline="always")(function))
 
