@@ -80,8 +80,8 @@ def learn_own_level(history: History, label: float) -> None:
 
 @kernel
 def note_range(history: History, low: float, high: float) -> None:
-    """Of the labels in the fit's window. An empty one leaves the limits as they were."""
-    if high < math.inf or not history.ceiling:
+    """Of the labels in the fit's window. An empty one, or one of zeros, changes no limit."""
+    if (high < math.inf and (low != 0.0 or high != 0.0)) or not history.ceiling:
         history.floor, history.ceiling = limits_of(low, high)
 
 

@@ -93,7 +93,9 @@ def learn_trust(stack: Stack, question: Question, label: float, last_label: floa
     residual, proposal = label - question.fit, question.proposal
     mass = _mass_of(stack, residual - question.correction)
     is_blunder = abs(residual - proposal) > BLUNDER * abs(residual) + ROUNDING * abs(label)
-    stack.blunders = stack.blunders + 1 if is_blunder else 0
+    # A window that has lost its last rare event fits exactly, and is no better for that.
+    if not (is_blunder and label in (0.0, 1.0)):
+        stack.blunders = stack.blunders + 1 if is_blunder else 0
     stack.label_lead += LEAD_RATE * (abs(residual) - abs(residual - last_label) - stack.label_lead)
     learn_slope(stack.from_fit, TRUST_RATE, mass, proposal, residual)
     learn_slope(stack.from_label, TRUST_RATE, mass, proposal - last_label, residual - last_label)
