@@ -23,7 +23,7 @@ class QuantileScores:
     def add(self, steps: Results) -> None:
         if steps.quantiles is not None:
             misses = steps.labels[:, None] - steps.quantiles
-            misses = misses[~np.isnan(misses[:, 0])]
+            misses = misses[~np.isnan(misses).any(axis=1)]
             losses = misses * (np.array(self._levels) - (misses < 0))
             self._scored += len(misses)
             self._sums += [each.sum(axis=0) for each in (misses <= 0, misses < 0, losses)]

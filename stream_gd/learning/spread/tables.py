@@ -90,6 +90,11 @@ class Spreads(Part):
 
     def adapt(self, saved: Saved) -> None:
         """Earlier releases kept bare factors, and for an interval each model's latest errors."""
+        if (told := saved.arrays.get("quantiles/told")) is not None:  # but not of a new level
+            levels = Axis("told quantile", self._weights[0].labels)
+            places = saved.axis("quantile").places_of(levels.labels)
+            told = np.pad(told, ((0, 0), (0, 1)), constant_values=math.nan)
+            saved.put("quantiles/told", told.take(places, 1, mode="wrap"), "ticket", levels)
         for name in ("spread/bands", "spread/cell_factors", "spread/level_factors"):
             if name in saved.arrays and not saved[name].dtype.names:
                 factors = np.full(saved[name].shape, MEMORY, dtype_of(Factor))
