@@ -21,7 +21,8 @@ VALUES, CERTAINTY = range(2)
 FIRST_VARIANCES = (0.1**2, 0.6**2, 0.5**2)
 FIRST_SOFTNESS, NEAR, FAR_BELOW = 0.15, 3.0, 5.0
 RATE, FORGETTING = 0.003, 1e-5
-WILD = 1000.0  # variances
+WILD, SETTLED = 1000.0, 100  # variances; and the labels after which none counts as more
+PULL_ON_SHIFT, PULL_ON_SLOPE = 0.001, 0.005  # of an error: what makes totals agree under any link
 OVERSHOOTS = 2  # from which a floor holds, whatever the estimate
 
 
@@ -41,7 +42,7 @@ def calibrated(
     estimate, size = question.fit + question.correction, math.sqrt(own.variance)
     if history.ceiling == 1.0:
         size = math.sqrt((own.variance * own.labels + 0.25) / (own.labels + 1))
-    elif not size:
+    elif not size and history.floor == 0.0:
         size = max(-estimate, 0.0) * (own.labels < 3)
     question.unit, question.share = size, 0.0
     if history.floor == 0.0 and history.ceiling > 1.0:
@@ -49,6 +50,8 @@ def calibrated(
             return estimate
         # Noise that is large beside the labels is skewed, and the more so the higher they are.
         question.share = (size / (abs(own.centre) + size + TINY)) ** 2
+        # Where nearly all labels are 0, the estimate is a small part of their mean.
+        question.share *= min(max(FIRST_SOFTNESS * size / (abs(own.centre) + TINY), 1.0), 5.0)
     return _link(block, history, question, scratch[0])
 
 
@@ -67,15 +70,19 @@ def calibrate(
     error, variance = label - expected, own.variance
     own.labels += 1
     rate = max(RATE, 1.0 / own.labels)
-    own.variance += rate * (error * error - own.variance)
+    most = WILD * variance if variance and own.labels > SETTLED else math.inf
+    own.variance += rate * (min(error * error, most) - own.variance)
     own.centre += rate * (estimate - own.centre)
     own.mass += rate * (mass - own.mass)
     touches = label == 0.0 and abs(error) > ROUNDING * own.centre
     own.overshoots = own.overshoots + int(estimate < 0.0 or touches) if label >= 0.0 else 0
 
+    pull = within(error / size * mass / own.mass, math.sqrt(WILD)) if size else 0.0
     if history.ceiling == 1.0:
         variance = expected * (1.0 - expected)
-    elif history.floor == 0.0:  # as that of a count, which makes the totals agree
+        block[VALUES, SHIFT] += PULL_ON_SHIFT * pull
+    elif history.floor == 0.0:  # as that of a count
+        block[VALUES, SLOPE] += PULL_ON_SLOPE * pull
         variance *= (expected + 0.1 * size) / (abs(own.centre) + 0.1 * size + TINY)
         slopes[SOFTNESS] *= estimate < NEAR * size  # further off it would only mimic the shift
     variance = max(variance, error * error / min(WILD, own.labels)) * own.mass / mass
