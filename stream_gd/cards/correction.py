@@ -16,6 +16,7 @@ _FOLLOWED = {
     ("quick_fit", "short_fit"): "sudden changes in the weights",
     ("feature_",): "how the features have moved",
     ("curves",): "curves in the features",
+    ("interactions",): "interactions between the inputs",
 }
 """By how a signal's name starts. The others follow the latest labels."""
 

@@ -56,6 +56,8 @@ def forward(weights: Floats, scales: Floats, example: Floats, history: History, 
         at = FIRST_NUMBER + j
         deviation = DEVIATIONS_PER_SPREAD * scales[SPREADS, at] + TINY
         score = within((example[at] - scales[MEANS, at]) / deviation, 30.0)
+        if math.isnan(example[at]) or not scales[SPREADS, at]:  # from before an input was added
+            score = 0.0
         squashed = score / (0.8 + abs(score))
         own.places[j], own.inputs[j] = (1.0 + squashed) * (0.5 * (UNITS - 1)), 2.2 * squashed
     for j in range(numbers, len(own.places)):

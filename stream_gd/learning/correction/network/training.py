@@ -7,13 +7,7 @@ running average of the weights (Polyak averaging), which is far less noisy than 
 import math
 from typing import NamedTuple
 
-from stream_gd.learning.correction.history import (
-    DEVIATIONS_PER_SPREAD,
-    MEANS,
-    SPREADS,
-    History,
-    learn_scales,
-)
+from stream_gd.learning.correction.history import DEVIATIONS_PER_SPREAD, MEANS, SPREADS, History
 from stream_gd.learning.correction.network.layers import (
     FIRST_NUMBER,
     LABEL,
@@ -30,6 +24,7 @@ from stream_gd.learning.storage.pools import Stock, give_back, take
 
 VERSIONS = ("latest", "average")
 LATEST, AVERAGE = range(2)
+COUNTS = 2  # a row after the means and spreads, since an input may be added at any time
 PAGE, PAGES = 32, 128  # examples are kept in pages, so that memory follows their number
 FIRST_EXAMPLES = 10
 REPLAYS, MOST_REPLAYS = 40_000.0, 32.0  # for each label: the first, over the examples so far
@@ -71,7 +66,8 @@ def start(nets: Networks) -> int:
         for row in range(len(nets.first)):
             copy(nets.first[row], nets.weights[entry, version, row])
     for j in range(nets.scales.shape[2]):
-        nets.scales[entry, MEANS, j] = nets.scales[entry, SPREADS, j] = 0.0
+        for row in (MEANS, SPREADS, COUNTS):
+            nets.scales[entry, row, j] = 0.0
     return entry
 
 
@@ -131,6 +127,10 @@ def _keep(nets: Networks, entry: int, example: Floats) -> int:
     net.high = max(net.high, label) if net.examples else label
     net.examples += 1
     nets.stock.touched[entry] = True
-    values = example[: nets.scales.shape[2]]
-    learn_scales(nets.scales[entry], values, max(SCALE_RATE, 1.0 / net.examples))
+    scales = nets.scales[entry]
+    for j in range(scales.shape[1]):
+        scales[COUNTS, j] += 1.0
+        rate = max(SCALE_RATE, 1.0 / scales[COUNTS, j])
+        scales[MEANS, j] += rate * (example[j] - scales[MEANS, j])
+        scales[SPREADS, j] += rate * (abs(example[j] - scales[MEANS, j]) - scales[SPREADS, j])
     return int(place)

@@ -77,7 +77,7 @@ class Interactions(Family):
         rows = (f"{part} of {name}" for name in named for part in ("weights", "curve"))
         self._block = Axis("network row", ("biases", "outputs", *rows))
         scaled = Axis("scaled value", ("label", *numbers))
-        example = Axis("example value", (*scaled.labels, *levels))
+        example = self._example = Axis("example value", (*scaled.labels, *levels))
         self.declare(
             "series",
             seekers=Array(Seeker, refers={"network": "network"}),
@@ -89,7 +89,7 @@ class Interactions(Family):
             "network",
             at=Array(Network),
             weights=Array(float, (Axis("version", VERSIONS), self._block, units)),
-            scales=Array(float, (SCALES, scaled)),
+            scales=Array(float, (Axis("network scale", (*SCALES.labels, "count")), scaled)),
             directories=Array(np.int32, (Axis.numbered("page number", PAGES),), refers="page"),
         )
         self.declare("page", pages=Array(float, (Axis.numbered("example", PAGE), example)))
@@ -118,9 +118,16 @@ class Interactions(Family):
         count = self.store["network"].used
         require(self["at"]["examples"][:count] >= 0, "a network's count of examples is negative")
         require(self["at"]["steps"][:count] >= 0, "a network's count of steps is negative")
+        pages, numbers = self["pages"][: self.store["page"].used], self["scales"].shape[2]
+        levels = pages[..., numbers:]
+        require((levels >= 0) & (levels < 2**31), "a network's example has no such level")
+        for held in (self["seekers"]["network"], self["directories"]):
+            require(np.bincount(held[held > 0]) < 2, "a network or a page has two owners")
         if self._block.name in saved.labels:
             new = saved.axis(self._block.name).places_of(self._block.labels) < 0
             self["weights"][1:count, :, new] = self._first[new]
+            new = saved.axis(self._example.name).places_of(self._example.labels[:numbers]) < 0
+            pages[..., np.flatnonzero(new)] = math.nan
 
     @staticmethod
     @kernel
