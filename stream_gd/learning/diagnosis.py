@@ -49,7 +49,7 @@ def diagnose(settings: ModelSettings, tally: Tally) -> list[str]:
     # A label's comes first: unless it is plainly a code it is learned, and spoils every prediction.
     sentences = [
         f"{name!r} is exactly {code:.15g} again and again, far from its other values. If that "
-        f"means no reading, say so with --missing={code:.15g}, or it may be learned as real."
+        f"means no reading, say so with {_missing(settings, name, code)}, or it may be learned as real."
         for name, code in codes
         if name == settings.target
     ][:_FIELDS_NAMED]
@@ -70,7 +70,7 @@ def diagnose(settings: ModelSettings, tally: Tally) -> list[str]:
     for name, code in [pair for pair in codes if pair[0] != settings.target][:_FIELDS_NAMED]:
         sentences.append(
             f"{name!r} is exactly {code:.15g} again and again, far from its other values. That is "
-            f"treated as no reading; if it is one, say so with --missing={code:.15g}."
+            f"treated as no reading; if it is one, say so with {_missing(settings, name, code)}."
         )
     for incident, what in _LIMITS.items():
         if (count := tally.incidents[incident]) >= _LIMITED_SHARE * events:
@@ -82,3 +82,10 @@ def diagnose(settings: ModelSettings, tally: Tally) -> list[str]:
             "series' events, and only fields that name a series belong in --groups."
         )
     return sentences
+
+
+def _missing(settings: ModelSettings, name: str, code: float) -> str:
+    """The flag applies to an event's own fields, before anything is derived from them."""
+    if name not in settings.derived:
+        return f"--missing={code:.15g}"
+    return f"--missing and the code in {' or '.join(map(repr, settings.sources([name])))}"

@@ -141,6 +141,15 @@ def test_a_learned_label_that_may_be_a_code_is_asked_about_first_and_still_later
         assert "--missing=-9999" in others[-1]
 
 
+def test_the_code_of_a_derived_field_is_to_be_named_in_its_source():
+    x, y, draws = sales(2)
+    y[draws < 0.1], x[draws > 0.8, 0] = -200, -9999
+    learner = Learner(settings_for(**GUARDED, derive="y=cents / 100; x1=a + b"))
+    first, *others = diagnose(learner.settings, learner.process(Events(x, y)).tally)
+    assert "--missing and the code in 'cents'," in first
+    assert "--missing and the code in 'a' or 'b'." in others[-1]
+
+
 @pytest.mark.parametrize("code", [-9999, -999, 9999, 999_999, 32767, -32768, 3.4e38])
 @pytest.mark.parametrize("start", [0, 300])
 def test_a_label_that_is_plainly_a_code_is_never_learned(code, start):
