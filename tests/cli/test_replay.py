@@ -321,7 +321,7 @@ def test_discarded_codes_are_told_apart_from_errors(replay):
     assert (result["mae"], result["discarded_labels"]) == (pytest.approx(misses.mean()), 4)
     real = pytest.approx(misses[labels != -9999].mean())
     assert (result["real_labels"]["mae"], result["key_errors"]["a"]["mae"]) == (real, real)
-    shown = " ".join(replay().split())
+    shown = " ".join(replay("--key=k").split())
     assert f"off by {result['real_labels']['mae']:.4g} on average" in shown
     assert (
         f"4 labels that it discarded as wild; counting every label, the "

@@ -218,6 +218,7 @@ def test_the_kernels_agree_uncompiled():
         "test_horizon.py::test_shops_in_one_model_each_get_their_own_label",
         "test_amending.py::test_a_corrected_label_replaces_the_first",
         "test_correction.py::test_a_stale_wild_and_late_stream_is_explained_in_full",
+        "test_interactions.py::test_it_is_one_named_part_of_an_explanation_that_adds_up",
     )
     tests = [__file__, *(str(Path(__file__).with_name(name)) for name in others)]
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests]

@@ -68,7 +68,7 @@ def saved():
         ("fit/sums", lambda sums: sums[..., :1]),
         ("fit/values", lambda values: values[:-1]),
         ("correction/seasons/directories", -5),
-        ("spread/errors_seen", -1),
+        ("quantiles/weights", lambda weights: weights[:, :1]),
         ("join/entries.stage", 9),
         ("waiting/at.entry", 10**9),
         ("waiting/at.series", 10**9),

@@ -1,6 +1,7 @@
 """Intervals, surprises, lasting changes and recent errors."""
 
 from dataclasses import replace
+from statistics import NormalDist
 
 import numpy as np
 import pytest
@@ -18,28 +19,22 @@ def linear(count, noise=1.0, seed=0):
 
 
 @pytest.mark.parametrize("coverage", [0.5, 0.9])
-def test_bounds_are_quantiles_of_the_latest_relative_errors(coverage):
-    """A surprise is an error's size over the size expected, which gives that size away."""
-    events = linear(700)
-    results = learner(interval=coverage).process(events)
-    errors = events.labels - results.predictions
-    relative, expected = np.sign(errors) * results.surprises, np.abs(errors) / results.surprises
-    outside = round(200 * (1 - coverage))
-    for row in range(450, 700):
-        latest = np.sort(relative[row - 400 : row])
-        bounds = results.predictions[row] + expected[row] * latest[[outside - 1, -outside]]
-        assert (results.lower[row], results.upper[row]) == pytest.approx(bounds)
+def test_bounds_are_those_of_the_noise(coverage):
+    results = learner(interval=coverage).process(linear(3000))
+    margins = np.array([results.predictions - results.lower, results.upper - results.predictions])
+    true = NormalDist().inv_cdf(0.5 + coverage / 2)
+    np.testing.assert_allclose(margins[:, 1000:].mean(axis=1), true, rtol=0.08)
 
 
-def test_another_coverage_uses_the_errors_so_far():
+def test_another_coverage_uses_the_size_of_the_errors_so_far():
     events, model = linear(701), learner(interval=0.9)
     model.process(events[:700])
     wider = model.reconfigured(learner(interval=0.99).settings)
     back = wider.reconfigured(model.settings)
-    usual, wide, again = (
-        each.view().predict(events[700:]).upper[0] for each in (model, wider, back)
-    )
-    assert wide > usual == again
+    told = [each.view().predict(events[700:]) for each in (model, wider, back)]
+    usual, wide, again = (each.upper[0] - each.lower[0] for each in told)
+    assert wide > 1.4 * usual
+    assert again == pytest.approx(usual, rel=0.1)
 
 
 def test_intervals_follow_the_noise_by_hour_and_miss_equally_on_both_sides():

@@ -9,6 +9,7 @@ import pytest
 from stream_gd.learning.events import Events
 from stream_gd.learning.learner import Learner
 from tests.learning.make_fixtures import CASES, FOLDER
+from tests.support.streams import predict_then_learn
 
 each_format = pytest.mark.parametrize("version", [1, 2])
 
@@ -42,16 +43,14 @@ def test_a_saved_learner_continues(version, name, saved_again):
         assert results.tally.incidents["held_released"] == 1
         return
     assert_close(results.predictions.tolist(), fixture["predictions"])
-    if fixture["upper"] and version > 1:
-        np.testing.assert_allclose(results.upper, fixture["upper"], rtol=1e-6)
-    elif fixture["upper"]:
-        # Bounds now follow the noise, but are there at once, and about as far out.
+    if fixture["upper"]:
+        # Bounds are now learned in another way, but are there at once, and about as far out.
         found, was = (
             (upper - results.predictions)[results.answered]
             for upper in (results.upper, fixture["upper"])
         )
         assert (np.isnan(found) == np.isnan(was)).all()
-        assert np.nanmean(found) == pytest.approx(np.nanmean(was), rel=0.3)
+        assert np.nanmean(found) == pytest.approx(np.nanmean(was), rel=0.3 if version == 1 else 0.1)
     assert view.keys() == [document["model"] for document in fixture["documents"]]
     for document in fixture["documents"]:
         assert_close(msgspec.to_builtins(view.document(document["model"])), document)
@@ -60,9 +59,7 @@ def test_a_saved_learner_continues(version, name, saved_again):
 @each_format
 def test_a_pickled_estimator_continues(version):
     fixture = stored(version, "estimator")
-    model, predictions = pickle.loads(fixture["pickle"]), []
-    for sample, label in zip(fixture["samples"], fixture["labels"], strict=True):
-        predictions.append(model.predict_one(sample))
-        model.learn_one(sample, label)
+    model = pickle.loads(fixture["pickle"])
+    predictions = predict_then_learn(model, fixture["samples"], fixture["labels"])
     assert_close(predictions, fixture["predictions"])
     assert model.clone().get_params()["window"] == 40
