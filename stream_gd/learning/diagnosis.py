@@ -49,7 +49,8 @@ def diagnose(settings: ModelSettings, tally: Tally) -> list[str]:
     # A label's comes first: unless it is plainly a code it is learned, and spoils every prediction.
     sentences = [
         f"{name!r} is exactly {code:.15g} again and again, far from its other values. If that "
-        f"means no reading, say so with {_missing(settings, name, code)}, or it may be learned as real."
+        f"means no reading, say so with {_missing(settings, name, code)}, or it may be learned "
+        "as real."
         for name, code in codes
         if name == settings.target
     ][:_FIELDS_NAMED]
