@@ -219,6 +219,7 @@ def test_the_kernels_agree_uncompiled():
         "test_amending.py::test_a_corrected_label_replaces_the_first",
         "test_correction.py::test_a_stale_wild_and_late_stream_is_explained_in_full",
         "test_interactions.py::test_it_is_one_named_part_of_an_explanation_that_adds_up",
+        "test_interactions.py::test_numbers_that_are_not_checked_lead_to_no_index",
     )
     tests = [__file__, *(str(Path(__file__).with_name(name)) for name in others)]
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests]

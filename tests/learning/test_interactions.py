@@ -178,8 +178,10 @@ def test_an_altered_network_is_refused(saved, name, change, message):
         Learner.load(altered(saved, f"correction/interactions/{name}", change))
 
 
-@pytest.mark.parametrize("name", ["weights", "scales", "evidence"])
-def test_numbers_that_are_not_checked_lead_to_no_index(saved, name):
-    model = Learner.load(altered(saved, f"correction/interactions/{name}", np.nan))
-    events = replace(crossed(6, keys=2), groups=(["a"] * 6,))
-    assert np.isfinite(model.process(events).fits).all()
+@pytest.mark.parametrize("name", ["weights", "scales", "pages"])
+def test_numbers_that_are_not_checked_lead_to_no_index(name):
+    """It runs uncompiled too."""
+    events, model = crossed(36), learner()
+    model.process(events[:30])
+    model = Learner.load(altered(model.save(), f"correction/interactions/{name}", np.nan))
+    assert np.isfinite(model.process(events[30:]).fits).all()

@@ -95,7 +95,8 @@ def test_a_journal_that_is_slow_to_replay_is_replaced_however_small(monkeypatch)
 
 @pytest.mark.usefixtures("small_chunks")
 def test_a_restore_reads_no_garbage(monkeypatch):
-    rig, stream, read, poll = Rig(model_of(window=500)), Stream(), [], MemoryReader.poll
+    rig = Rig(model_of(window=500, correction=False))  # whose state soon stops growing
+    stream, read, poll = Stream(), [], MemoryReader.poll
 
     def counted(reader, *arguments):
         batches = poll(reader, *arguments)
@@ -106,7 +107,7 @@ def test_a_restore_reads_no_garbage(monkeypatch):
 
     monkeypatch.setattr(MemoryReader, "poll", counted)
     rig.start()
-    for _ in range(15):
+    for _ in range(18):
         feed(rig, stream, 23)
         read.clear()
         live = size({entry.key: entry for entry in rig.read(STATE.topic)}.values())
@@ -178,7 +179,7 @@ def test_other_windows_rates_and_penalties_keep_the_state(change):
     ],
 )
 def test_state_that_cannot_be_read_is_never_taken_for_none(key, value, said):
-    rig = Rig()
+    rig = Rig(model_of(correction=False))  # so small that the first commit is a snapshot
     rig.start()
     feed(rig, Stream(), 1, 1500)
     rig.kafka.logs[STATE].append(key, value, 0, None)
@@ -324,7 +325,7 @@ def test_a_change_that_would_lose_state_is_refused_and_can_be_put_back(model, ch
 
 def test_a_snapshot_slower_than_a_transaction_aborts_nothing_in_a_backlog(monkeypatch):
     rig, stream, save, saves = (
-        Rig(kafka=MemoryKafka(session_timeout=60)),
+        Rig(model_of(correction=False), kafka=MemoryKafka(session_timeout=60)),
         Stream(),
         Learner.save,
         [],
