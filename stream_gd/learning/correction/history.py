@@ -52,12 +52,14 @@ class Question:
     correction: float  # before the calibration
     unit: float  # these two are what the calibration's shift and slope are multiplied by
     share: float
+    fit_score: float  # these two are terms of the calibration of a yes or no
+    network: float  # its answer; 0 if there is none
 
 
 @kernel
 def note_range(history: History, low: float, high: float) -> None:
-    """Of the labels in the fit's window. An empty one leaves the limits as they were."""
-    if high < math.inf or not history.ceiling:
+    """Of the labels in the fit's window. An empty one, or one of zeros, changes no limit."""
+    if (high < math.inf and (low != 0.0 or high != 0.0)) or not history.ceiling:
         history.floor, history.ceiling = limits_of(low, high)
 
 
@@ -82,6 +84,7 @@ def pose(
     limit = STALE * history.usual_age
     question.freshness = limit / question.age if 0.0 < limit < question.age else 1.0
     question.last_label = history.label if history.labels else question.fit
+    question.network = 0.0
     question.life, question.proposal, question.correction = history.restarts + 1, math.nan, 0.0
     # The signals may cancel the fit this far. Beyond, as in a what-if, the fit is followed.
     question.plausible_fit, mean = question.fit, scales[MEANS, FIT_INPUT]

@@ -153,6 +153,7 @@ def correct(
             stack, parts = models.stacks[series], corrected.contributions[i]
             if history.labels >= WARM_UP and not is_lost(stack):
                 propose(stack, models.sums[series, WEIGHTS], signals, question, parts[:-1])
+            question.fit_score = models.scratch.scores[FIT_INPUT]
             corrected.estimates[i] = estimate = question.fit + question.correction
             own, link = models.calibrations[series], models.links[series]
             expected = calibrated(own, link, history, question, models.scratch.slopes)

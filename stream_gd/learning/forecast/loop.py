@@ -15,7 +15,7 @@ from stream_gd.learning.forecast.plans import (
     knot_of,
     look_up,
 )
-from stream_gd.learning.forecast.records import FEATURES, VISITS, Forecaster, Forecasters, Track
+from stream_gd.learning.forecast.records import FEATURES, VISITS, Forecaster, Forecasters, Question, Track
 from stream_gd.learning.forecast.seasons import KNOTS, PAGE, spacing_of
 from stream_gd.learning.forecast.smoothing import learn, move_clock, read
 from stream_gd.learning.inputs.outlooks import Outlooks
@@ -31,7 +31,8 @@ MEAN, UNPLANNED, FIRST_QUANTILE = range(3)
 """What a path has for each step."""
 
 LARGEST_LEAP = 4.0  # times the largest label so far; a few labels still reach any size
-FAINT, MOST_FAINT = 1e-4, 30  # beside the largest label; and in a row, after which it starts afresh
+FAINT, SURGE = 1e-4, 30.0  # times the largest label
+MOST_FAINT, MOST_SURGING = 30, 6  # such labels
 REMEMBERED = 1000  # labels, for which one of some kind is
 FAR_BELOW = 5.0  # expected errors
 UNDERSTUDY_ROWS = 200
@@ -143,7 +144,7 @@ def _learn(
     tracks: Tracks, series: int, time: float, local_time: float, holiday: int, label: float
 ) -> None:
     models, track, scratch = tracks.forecasters, tracks.at[series], tracks.forecasters.scratch
-    if models.at[track.forecaster].faint >= MOST_FAINT:
+    if _is_lost(models.at[track.forecaster]):
         _stop(models, track)
     if not track.forecaster:
         track.forecaster = take(models.stock)
@@ -172,6 +173,12 @@ def _learn(
 
 
 @kernel
+def _is_lost(own: Forecaster) -> bool:
+    """After a launch or a change of units, what it knows would only mislead."""
+    return own.faint >= MOST_FAINT or own.surging >= MOST_SURGING
+
+
+@kernel
 def _believed(own: Forecaster, label: float) -> float:
     kinds = own.kinds
     kinds.negative = REMEMBERED if label < 0.0 else max(kinds.negative - 1, 0)
@@ -180,6 +187,8 @@ def _believed(own: Forecaster, label: float) -> float:
     kinds.above_one = REMEMBERED if label > 1.0 else max(kinds.above_one - 1, 0)
     if label:
         own.faint = own.faint + 1 if abs(label) < FAINT * own.largest else 0
+    own.former_largest = own.former_largest if own.surging else own.largest
+    own.surging += 1 if abs(label) > SURGE * own.former_largest and own.labels > 7 else -min(own.surging, 1)
     if own.largest and own.labels > 7:
         label = within(label, LARGEST_LEAP * own.largest)
     own.largest = max(own.largest, abs(label))
@@ -225,7 +234,7 @@ def _answer(
         if not asked.is_informed and len(path) == 1 and not outlooks.steps.split[i]:
             for j in range(len(found)):  # with no season to go by, the others know better
                 found[j] += features * int(j != UNPLANNED)
-        _confine(own, asked.expected, models.levels, found)
+        _confine(own, asked, models.levels, found)
     is_ready = models.anchors[entry, -1].rows >= UNDERSTUDY_ROWS
     if own.is_understudy and len(path) == 1 and not (is_ready or outlooks.repeats_latest):
         for j in range(path.shape[1]):
@@ -254,10 +263,10 @@ def _write_knots(tracks: Tracks, series: int, time: float, tried: Floats) -> boo
 
 
 @kernel
-def _confine(own: Forecaster, size: float, levels: Floats, found: Floats) -> None:
+def _confine(own: Forecaster, asked: Question, levels: Floats, found: Floats) -> None:
     """To the values that its labels have taken. A line that never touched 0 may still cross it."""
     kinds = own.kinds
-    if kinds.negative or (found[MEAN] < -FAR_BELOW * size and not kinds.zero):
+    if kinds.negative or (found[MEAN] < -FAR_BELOW * asked.expected and not kinds.zero):
         return
     is_yes_or_no = not (kinds.fraction or kinds.above_one) and own.largest == 1.0
     found[MEAN] = max(found[MEAN], 0.0)
@@ -266,5 +275,5 @@ def _confine(own: Forecaster, size: float, levels: Floats, found: Floats) -> Non
         found[MEAN] = min(max(found[MEAN], least), 1.0 - least)
     for j in range(len(levels)):
         value = found[FIRST_QUANTILE + j]
-        value = 0.0 if value < (0.0 if kinds.fraction else 0.5) else value
+        value = 0.0 if value < (0.0 if kinds.fraction else 0.5) or levels[j] < asked.zeros else value
         found[FIRST_QUANTILE + j] = int(1.0 - found[MEAN] < levels[j]) if is_yes_or_no else value

@@ -15,8 +15,8 @@ SIGNALS = (
 )
 """What an anchor's regression is on, each less the plain forecast; and last, what it is of."""
 LAST_LABEL, LAST_DEVIATION, YEAR_CHANGE, YEAR_DAY, FEATURES, RESIDUAL = range(6, len(SIGNALS))
-CELL = (*SIGNALS[:SMOOTHERS], "visits", "spread", "labels", "usual labels", "last")
-VISITS, SPREAD, LABELS, USUAL_LABELS, LAST = range(SMOOTHERS, len(CELL))
+CELL = (*SIGNALS[:SMOOTHERS], "visits", "spread", "labels", "usual labels", "last", "zeros")
+VISITS, SPREAD, LABELS, USUAL_LABELS, LAST, ZEROS = range(SMOOTHERS, len(CELL))
 
 
 class Track:
@@ -42,8 +42,11 @@ class Forecaster:
     labels: int
     behind: int  # labels in a row that were earlier than the latest
     faint: int  # and that were nothing beside the largest
+    surging: int  # labels that dwarfed `former_largest`, less those since that did not
+    former_largest: float
     kinds: Kinds
     zeros: float  # their share of its labels
+    recent_zeros: float
     usual_label: float
     first_label: float
     last_label: float  # less the effects of its date and plans; NaN on a holiday
@@ -86,6 +89,7 @@ class Question:
     others: float  # and by the earlier stages; NaN if they say nothing of this time
     unit: float  # the error to expect one row ahead, at this time of the season
     expected: float  # and at this step
+    zeros: float  # the share of labels that are 0, at the least
     is_informed: bool  # the main season has had a label there
 
 

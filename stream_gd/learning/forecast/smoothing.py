@@ -10,6 +10,7 @@ keeps no covariances. A new cell therefore learns at once, and an old one at a s
 
 import math
 
+from stream_gd.learning.kernels.knobs import K
 from stream_gd.learning.events import Floats
 from stream_gd.learning.forecast.dates import (
     WILD,
@@ -30,6 +31,7 @@ from stream_gd.learning.forecast.records import (
     VISITS,
     YEAR_CHANGE,
     YEAR_DAY,
+    ZEROS,
     Forecaster,
     Forecasters,
     Question,
@@ -73,6 +75,7 @@ HOLIDAY_NOISE, HOLIDAY_SPREAD = 4.0, 1.5  # times that of other days
 FIRST_SIZE = 0.25  # of the first label, while there is no error to go by
 RATE_PRIOR, RATE_FORGETTING = 6.0, 0.01  # visits that say a slot is usual; and on each visit
 USUAL_SHARE = 0.3  # of the slow rate, for the usual label
+RECENT_LEEWAY = 0.3  # so a slot's share of zeros is doubted only once sales have plainly begun
 MOST_BEHIND = 5  # labels in a row, which show that the latest time was a mistake
 
 
@@ -86,12 +89,13 @@ def read(
     count = place(models.layout, models.periods, own.clock, time, holiday, scratch.knots, visits)
     for k in range(count):
         visits[k].page = models.directories[entry, visits[k].cell // PAGE]
-    plain, spread = _forecast(models, entry, time, count), _spread(models, own, holiday)
+    plain, spread = _forecast(models, entry, time, holiday, count), _spread(models, own, holiday)
     size = own.error if own.labels > 1 else FIRST_SIZE * own.magnitude
     asked.time, asked.unit = time, spread * size + ROUNDING * own.magnitude + TINY
     asked.start, asked.is_informed = own.mean_label, _cell(models, visits[0])[VISITS] > 0.0
     cell, prior = _spread_cell(models, own), RATE_PRIOR * own.usual_label + TINY
     asked.rate = own.usual_label * (cell[LABELS] + prior) / (cell[USUAL_LABELS] + prior)
+    asked.zeros = min(cell[ZEROS], own.recent_zeros + RECENT_LEEWAY)
     for j in range(len(signals)):
         signals[j] = 0.0
     if not asked.is_informed:
@@ -194,7 +198,7 @@ def _own_cell(models: Forecasters, entry: int, visit: Visit) -> Floats:
 
 
 @kernel
-def _forecast(models: Forecasters, entry: int, time: float, count: int) -> float:
+def _forecast(models: Forecasters, entry: int, time: float, holiday: int, count: int) -> float:
     """Write each smoother's profile and forecast, and return their mean by `PRIOR`."""
     own, scratch, plain = models.at[entry], models.scratch, 0.0
     scratch.effect[0] = 0.0
@@ -207,7 +211,7 @@ def _forecast(models: Forecasters, entry: int, time: float, count: int) -> float
             profile += value if visit.is_seasonal else 0.0
             effects += 0.0 if visit.is_seasonal else value
         scratch.reaches[j] = 1.0
-        if MULTIPLIES[j] and not scratch.visits[count - 1].is_seasonal:
+        if MULTIPLIES[j] and not ((holiday and K("hr", 1.0) > 0) or scratch.visits[count - 1].is_seasonal):
             usual = math.sqrt(smoother.squares) * own.magnitude
             scratch.reaches[j] = within(profile / (usual + TINY), 3.0)
         scratch.profiles[j] = profile = profile + scratch.reaches[j] * effects
@@ -252,6 +256,8 @@ def _learn_rate(models: Forecasters, own: Forecaster, label: float) -> None:
     )
     own.usual_label += rate * (label - own.usual_label)
     own.zeros += rate * (int(label == 0.0) - own.zeros)
+    own.recent_zeros += ERROR_RATE * (int(label == 0.0) - own.recent_zeros)
+    cell[ZEROS] += max(SIZE_RATE, 1.0 / (cell[VISITS] + 2.0)) * (int(label == 0.0) - cell[ZEROS])
     cell[LABELS] += label - RATE_FORGETTING * cell[LABELS]
     cell[USUAL_LABELS] += own.usual_label - RATE_FORGETTING * cell[USUAL_LABELS]
 

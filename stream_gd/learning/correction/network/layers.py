@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_gd.learning.correction.calibration import bend
+from stream_gd.learning.kernels.knobs import K
+from stream_gd.learning.correction.calibration import logistic, squareplus
 from stream_gd.learning.correction.history import DEVIATIONS_PER_SPREAD, MEANS, SPREADS, History
 from stream_gd.learning.events import Floats
 from stream_gd.learning.kernels.compiled import kernel, subroutine
@@ -23,7 +24,7 @@ LEVELS_TOLD_APART = (UNITS - 1) * (UNITS - 2)
 
 CURVE_RATE = 10.0  # times that of the other weights
 LEVEL_DECAY, SMOOTHING = 30.0, 30.0  # times their decay
-SOFTNESS, SOFTNESS_OF_CHANCES = 1.3, 0.15  # of the link, in deviations of the label
+SOFTNESS = 1.3  # of a floor, in deviations of the label
 
 
 class Pass(NamedTuple):
@@ -56,6 +57,8 @@ def forward(weights: Floats, scales: Floats, example: Floats, history: History, 
         at = FIRST_NUMBER + j
         deviation = DEVIATIONS_PER_SPREAD * scales[SPREADS, at] + TINY
         score = within((example[at] - scales[MEANS, at]) / deviation, 30.0)
+        if math.isnan(example[at]) or not scales[SPREADS, at]:  # from before an input was added
+            score = 0.0
         squashed = score / (0.8 + abs(score))
         own.places[j], own.inputs[j] = (1.0 + squashed) * (0.5 * (UNITS - 1)), 2.2 * squashed
     for j in range(numbers, len(own.places)):
@@ -72,11 +75,11 @@ def forward(weights: Floats, scales: Floats, example: Floats, history: History, 
     units[0] = 1.0  # for the output's bias
 
     mean, deviation = scales[MEANS, LABEL], DEVIATIONS_PER_SPREAD * scales[SPREADS, LABEL]
-    softness = SOFTNESS * max(min(deviation, mean), 0.0)
+    output = dot(weights[OUTPUTS], units)
     if history.ceiling == 1.0:
-        deviation = math.sqrt(max(mean * (1.0 - mean), 0.0))
-        softness = SOFTNESS_OF_CHANCES * deviation
-    return bend(mean + deviation * dot(weights[OUTPUTS], units), softness, history)[0]
+        return logistic(math.log((abs(mean) + 0.001) / (abs(1.0 - mean) + 0.001)) + K("ls", 2.0) * output)
+    label, softness = mean + deviation * output, SOFTNESS * max(min(deviation, mean), 0.0)
+    return float(squareplus(label, softness)[0] if history.floor == 0.0 else label)
 
 
 @kernel

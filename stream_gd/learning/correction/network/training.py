@@ -7,13 +7,8 @@ running average of the weights (Polyak averaging), which is far less noisy than 
 import math
 from typing import NamedTuple
 
-from stream_gd.learning.correction.history import (
-    DEVIATIONS_PER_SPREAD,
-    MEANS,
-    SPREADS,
-    History,
-    learn_scales,
-)
+from stream_gd.learning.kernels.knobs import K
+from stream_gd.learning.correction.history import DEVIATIONS_PER_SPREAD, MEANS, SPREADS, History
 from stream_gd.learning.correction.network.layers import (
     FIRST_NUMBER,
     LABEL,
@@ -30,6 +25,7 @@ from stream_gd.learning.storage.pools import Stock, give_back, take
 
 VERSIONS = ("latest", "average")
 LATEST, AVERAGE = range(2)
+COUNTS = 2  # a row after the means and spreads, since an input may be added at any time
 PAGE, PAGES = 32, 128  # examples are kept in pages, so that memory follows their number
 FIRST_EXAMPLES = 10
 REPLAYS, MOST_REPLAYS = 40_000.0, 32.0  # for each label: the first, over the examples so far
@@ -71,7 +67,8 @@ def start(nets: Networks) -> int:
         for row in range(len(nets.first)):
             copy(nets.first[row], nets.weights[entry, version, row])
     for j in range(nets.scales.shape[2]):
-        nets.scales[entry, MEANS, j] = nets.scales[entry, SPREADS, j] = 0.0
+        for row in (MEANS, SPREADS, COUNTS):
+            nets.scales[entry, row, j] = 0.0
     return entry
 
 
@@ -105,10 +102,11 @@ def train(nets: Networks, entry: int, example: Floats, history: History) -> None
         net.steps += 1
         net.variance += max(ERROR_RATE, 1.0 / net.steps) * (error * error - net.variance)
         size = math.sqrt(net.variance) + TINY
-        backward(weights, nets.scratch, within(error / size, CLIP), rate)
+        backward(weights, nets.scratch, within(error / size, CLIP) if history.ceiling > 1.0 else K("be", 1.0) * error / size ** K("bp", 1.0) * 0.4 ** (K("bp", 1.0) - 1), rate)
         place = int(net.steps * GOLDEN % 1.0 * min(age, PAGE * PAGES))
         if net.steps % STEPS_PER_AVERAGE == 0:
             share = DECAY * min(size / deviation, 1.0) ** 2 * math.sqrt(min(YOUTH / age, 1.0))
+            share *= K("bw", 1.0) if history.ceiling == 1.0 else 1.0
             decay(weights, STEPS_PER_AVERAGE * rate * share, scales.shape[1] - FIRST_NUMBER)
             share = min(STEPS_PER_AVERAGE * max(AVERAGE_RATE, 8.0 / net.steps), 1.0)
             for at in range(len(weights)):
@@ -131,6 +129,10 @@ def _keep(nets: Networks, entry: int, example: Floats) -> int:
     net.high = max(net.high, label) if net.examples else label
     net.examples += 1
     nets.stock.touched[entry] = True
-    values = example[: nets.scales.shape[2]]
-    learn_scales(nets.scales[entry], values, max(SCALE_RATE, 1.0 / net.examples))
+    scales = nets.scales[entry]
+    for j in range(scales.shape[1]):
+        scales[COUNTS, j] += 1.0
+        rate = max(SCALE_RATE, 1.0 / scales[COUNTS, j])
+        scales[MEANS, j] += rate * (example[j] - scales[MEANS, j])
+        scales[SPREADS, j] += rate * (abs(example[j] - scales[MEANS, j]) - scales[SPREADS, j])
     return int(place)
