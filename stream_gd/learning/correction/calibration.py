@@ -10,7 +10,6 @@ squares, and so cannot tell one chance in a hundred from one in ten thousand.
 
 import math
 
-from stream_gd.learning.kernels.knobs import K
 from stream_gd.learning.correction.history import History, Question
 from stream_gd.learning.events import Floats
 from stream_gd.learning.kernels.compiled import kernel, subroutine
@@ -22,12 +21,13 @@ VALUES, CERTAINTY = range(2)
 """A series' block has the values, and then how far their covariance is below the first."""
 
 # Sizes are in root mean square errors, which for a yes or no start from that of a coin.
-FIRST_VARIANCES = (0.1**2, 0.6**2, 0.5**2, 0.5**2, 0.5**2, 0.5**2, 0.5**2)
+FIRST_VARIANCES = (0.1**2, 0.6**2, 0.5**2, 0.35**2, 0.3**2, 0.3**2, 0.5**2)
 FIRST_SOFTNESS, NEAR, FAR_BELOW = 0.15, 3.0, 5.0
 RATE, FORGETTING = 0.003, 1e-5
 WILD, SETTLED = 1000.0, 100  # variances; and the labels after which none counts as more
-PULL_ON_SLOPE = 0.005  # of an error: what makes totals agree under any link
+PULL_ON_SLOPE, PULL_ON_ODDS = 0.005, 0.004  # of an error: what makes totals agree under any link
 LONGEST_ODDS = 11.5  # as a logarithm: one in 100,000
+NETWORK_SHARE = 0.6  # of the log odds, at first
 OVERSHOOTS = 2  # from which a floor holds, whatever the estimate
 
 
@@ -49,7 +49,7 @@ def calibrated(
         size = math.sqrt((own.variance * own.labels + 0.25) / (own.labels + 1))
     elif not size and history.floor == 0.0:
         size = max(-estimate, 0.0) * (own.labels < 3)
-    question.unit, question.share = size, _log_odds(history.mean_label, K("ms", 0.05) * size) if history.ceiling == 1.0 else 0.0
+    question.unit, question.share = size, 0.0
     if history.floor == 0.0 and history.ceiling > 1.0:
         if own.overshoots < OVERSHOOTS and estimate < -FAR_BELOW * size:
             return estimate
@@ -85,7 +85,7 @@ def calibrate(
     pull = within(error / size * mass / own.mass, math.sqrt(WILD)) if size else 0.0
     if history.ceiling == 1.0:
         variance = expected * (1.0 - expected)
-        block[VALUES, ODDS] += K("pull", 0.002) * pull
+        block[VALUES, ODDS] += PULL_ON_ODDS * pull
     elif history.floor == 0.0:  # as that of a count
         block[VALUES, SLOPE] += PULL_ON_SLOPE * pull
         variance *= (expected + 0.1 * size) / (abs(own.centre) + 0.1 * size + TINY)
@@ -94,7 +94,7 @@ def calibrate(
     variance += (ROUNDING * label) ** 2 + TINY
     first, stop = (ODDS, len(PARAMETERS)) if history.ceiling == 1.0 else (0, ODDS)
     for i in range(first, stop):
-        gains[i] = (FIRST_VARIANCES[i] if i < ODDS else (K("v0", 0.5) if i == ODDS else K("v1", 0.5) if i == BY_ODDS else K("v2", 0.5) if i == BY_FIT else K("v3", 0.5)) ** 2) * slopes[i]
+        gains[i] = FIRST_VARIANCES[i] * slopes[i]
         for j in range(first, stop):
             gains[i] -= block[CERTAINTY + i, j] * slopes[j]
         variance += slopes[i] * gains[i]
@@ -110,7 +110,7 @@ def _link(block: Floats, history: History, question: Question, slopes: Floats) -
     """With its slope by each parameter."""
     estimate, values = question.fit + question.correction, block[VALUES]
     if history.ceiling == 1.0:
-        return _chance(values, question, estimate, slopes)
+        return _chance(values, history, question, slopes)
     value = estimate * (1.0 + values[SLOPE] * question.share) + values[SHIFT] * question.unit
     softness = FIRST_SOFTNESS * question.unit * math.exp(values[SOFTNESS])
     expected, by_value, slopes[SOFTNESS] = value, 1.0, 0.0
@@ -121,11 +121,12 @@ def _link(block: Floats, history: History, question: Question, slopes: Floats) -
 
 
 @kernel
-def _chance(values: Floats, question: Question, estimate: float, slopes: Floats) -> float:
-    odds = _log_odds(estimate, K("cs", 0.15) * question.unit)
-    slopes[ODDS], slopes[BY_ODDS], slopes[BY_FIT] = 1.0, odds - question.share, question.fit_score
-    slopes[BY_NETWORK] = _log_odds(question.network, K("ns", 1e-4)) - odds if question.network else 0.0
-    odds += K("n0", 0.5) * slopes[BY_NETWORK]
+def _chance(values: Floats, history: History, question: Question, slopes: Floats) -> float:
+    odds = _log_odds(question.fit + question.correction, FIRST_SOFTNESS * question.unit)
+    usual = _log_odds(history.mean_label, FIRST_SOFTNESS * question.unit)
+    slopes[ODDS], slopes[BY_ODDS], slopes[BY_FIT] = 1.0, odds - usual, question.fit_score
+    slopes[BY_NETWORK] = _log_odds(question.network, 0.0) - odds if question.network else 0.0
+    odds += NETWORK_SHARE * slopes[BY_NETWORK]
     for j in range(ODDS, len(PARAMETERS)):
         odds += values[j] * slopes[j]
     chance = logistic(odds)

@@ -15,7 +15,14 @@ from stream_gd.learning.forecast.plans import (
     knot_of,
     look_up,
 )
-from stream_gd.learning.forecast.records import FEATURES, VISITS, Forecaster, Forecasters, Question, Track
+from stream_gd.learning.forecast.records import (
+    FEATURES,
+    VISITS,
+    Forecaster,
+    Forecasters,
+    Question,
+    Track,
+)
 from stream_gd.learning.forecast.seasons import KNOTS, PAGE, spacing_of
 from stream_gd.learning.forecast.smoothing import learn, move_clock, read
 from stream_gd.learning.inputs.outlooks import Outlooks
@@ -188,7 +195,9 @@ def _believed(own: Forecaster, label: float) -> float:
     if label:
         own.faint = own.faint + 1 if abs(label) < FAINT * own.largest else 0
     own.former_largest = own.former_largest if own.surging else own.largest
-    own.surging += 1 if abs(label) > SURGE * own.former_largest and own.labels > 7 else -min(own.surging, 1)
+    own.surging += (
+        1 if abs(label) > SURGE * own.former_largest and own.labels > 7 else -min(own.surging, 1)
+    )
     if own.largest and own.labels > 7:
         label = within(label, LARGEST_LEAP * own.largest)
     own.largest = max(own.largest, abs(label))
@@ -275,5 +284,7 @@ def _confine(own: Forecaster, asked: Question, levels: Floats, found: Floats) ->
         found[MEAN] = min(max(found[MEAN], least), 1.0 - least)
     for j in range(len(levels)):
         value = found[FIRST_QUANTILE + j]
-        value = 0.0 if value < (0.0 if kinds.fraction else 0.5) or levels[j] < asked.zeros else value
+        value = (
+            0.0 if value < (0.0 if kinds.fraction else 0.5) or levels[j] < asked.zeros else value
+        )
         found[FIRST_QUANTILE + j] = int(1.0 - found[MEAN] < levels[j]) if is_yes_or_no else value

@@ -10,7 +10,6 @@ keeps no covariances. A new cell therefore learns at once, and an old one at a s
 
 import math
 
-from stream_gd.learning.kernels.knobs import K
 from stream_gd.learning.events import Floats
 from stream_gd.learning.forecast.dates import (
     WILD,
@@ -211,7 +210,7 @@ def _forecast(models: Forecasters, entry: int, time: float, holiday: int, count:
             profile += value if visit.is_seasonal else 0.0
             effects += 0.0 if visit.is_seasonal else value
         scratch.reaches[j] = 1.0
-        if MULTIPLIES[j] and not ((holiday and K("hr", 1.0) > 0) or scratch.visits[count - 1].is_seasonal):
+        if MULTIPLIES[j] and not (holiday or scratch.visits[count - 1].is_seasonal):
             usual = math.sqrt(smoother.squares) * own.magnitude
             scratch.reaches[j] = within(profile / (usual + TINY), 3.0)
         scratch.profiles[j] = profile = profile + scratch.reaches[j] * effects

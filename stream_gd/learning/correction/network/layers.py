@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_gd.learning.kernels.knobs import K
 from stream_gd.learning.correction.calibration import logistic, squareplus
 from stream_gd.learning.correction.history import DEVIATIONS_PER_SPREAD, MEANS, SPREADS, History
 from stream_gd.learning.events import Floats
@@ -77,7 +76,7 @@ def forward(weights: Floats, scales: Floats, example: Floats, history: History, 
     mean, deviation = scales[MEANS, LABEL], DEVIATIONS_PER_SPREAD * scales[SPREADS, LABEL]
     output = dot(weights[OUTPUTS], units)
     if history.ceiling == 1.0:
-        return logistic(math.log((abs(mean) + 0.001) / (abs(1.0 - mean) + 0.001)) + K("ls", 2.0) * output)
+        return logistic(math.log((abs(mean) + 0.001) / (abs(1.0 - mean) + 0.001)) + output)
     label, softness = mean + deviation * output, SOFTNESS * max(min(deviation, mean), 0.0)
     return float(squareplus(label, softness)[0] if history.floor == 0.0 else label)
 

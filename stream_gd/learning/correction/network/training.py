@@ -7,7 +7,6 @@ running average of the weights (Polyak averaging), which is far less noisy than 
 import math
 from typing import NamedTuple
 
-from stream_gd.learning.kernels.knobs import K
 from stream_gd.learning.correction.history import DEVIATIONS_PER_SPREAD, MEANS, SPREADS, History
 from stream_gd.learning.correction.network.layers import (
     FIRST_NUMBER,
@@ -102,11 +101,11 @@ def train(nets: Networks, entry: int, example: Floats, history: History) -> None
         net.steps += 1
         net.variance += max(ERROR_RATE, 1.0 / net.steps) * (error * error - net.variance)
         size = math.sqrt(net.variance) + TINY
-        backward(weights, nets.scratch, within(error / size, CLIP) if history.ceiling > 1.0 else K("be", 1.0) * error / size ** K("bp", 1.0) * 0.4 ** (K("bp", 1.0) - 1), rate)
+        clip = math.inf if history.ceiling == 1.0 else CLIP  # a rare yes is no outlier
+        backward(weights, nets.scratch, within(error / size, clip), rate)
         place = int(net.steps * GOLDEN % 1.0 * min(age, PAGE * PAGES))
         if net.steps % STEPS_PER_AVERAGE == 0:
             share = DECAY * min(size / deviation, 1.0) ** 2 * math.sqrt(min(YOUTH / age, 1.0))
-            share *= K("bw", 1.0) if history.ceiling == 1.0 else 1.0
             decay(weights, STEPS_PER_AVERAGE * rate * share, scales.shape[1] - FIRST_NUMBER)
             share = min(STEPS_PER_AVERAGE * max(AVERAGE_RATE, 8.0 / net.steps), 1.0)
             for at in range(len(weights)):
