@@ -19,6 +19,7 @@ from stream_gd.cards.accuracy import (
 from stream_gd.cards.card import Axis, Card, Chart, Line, Table, counted, number, sentences
 from stream_gd.cards.correction import correction_cards
 from stream_gd.cards.fit import convergence_card, loss_chart, weights_card, weights_chart
+from stream_gd.cards.steps import steps_card
 from stream_gd.cards.surprises import surprises_card
 
 _KEYS_PRINTED = 10
@@ -32,6 +33,8 @@ def replay_cards(result: ReplayResult, timeline: Timeline | None = None) -> list
     spaced = points[:: -(len(points) // _ERROR_POINTS + 1)][::-1]
     cards = [_windows(result, spaced)] if len(result.views) > 1 and result.scores.scored else []
     cards.append(_accuracy(result, spaced))
+    if result.steps:
+        cards.append(steps_card(result.steps[result.best_window]))
     if result.model.quantiles:
         cards.append(_quantiles(result))
     if result.model.key:

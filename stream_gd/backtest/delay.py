@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from stream_gd.config.model import ModelSettings
 from stream_gd.errors import SettingError
+from stream_gd.formats.rules.events import event_times
 from stream_gd.learning.events import Events, Floats
 from stream_gd.learning.inputs.screening import screen
 
@@ -102,9 +103,8 @@ class LabelDelay:
         if isinstance(self._delay, int):
             numbers = np.arange(self._rows, self._rows + len(events), dtype=np.float64)
             return numbers, numbers + self._delay + 1
-        assert events.times is not None
         # The latest time so far, so that labels keep their order when events do not.
-        clock = np.fmax.accumulate(np.append(self._latest, events.times))[1:]
+        clock = np.fmax.accumulate(np.append(self._latest, event_times(self._model, events)))[1:]
         self._latest = clock[-1]
         if self._delay:
             return clock, clock + self._delay.total_seconds()
@@ -139,6 +139,7 @@ def _insert(events: Events, ids: NDArray[Any], late: _Held, before: NDArray[np.i
         times=None if events.times is None else mixed(events.times),
         sample_weights=None if events.sample_weights is None else mixed(events.sample_weights),
         groups=tuple(map(texts, events.groups)),
+        plans=None if events.plans is None else mixed(events.plans),
         deleted=None if events.deleted is None else mixed(events.deleted, False),
         rejections={int(positions[row]): why for row, why in events.rejections.items()},
     )

@@ -1,7 +1,7 @@
 """Runs a learner for each window over the same rows, and scores them beside River."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 from stream_gd.backtest.delay import LabelDelay
 from stream_gd.backtest.experiment import Experiment
 from stream_gd.backtest.key_errors import KeyErrors
-from stream_gd.backtest.predictions import PredictionWriter
+from stream_gd.backtest.plans import Announcer
+from stream_gd.backtest.predictions import ForecastWriter, PredictionWriter
 from stream_gd.backtest.quantile_scores import QuantileScores
 from stream_gd.backtest.sorting import FileEvents
 from stream_gd.backtest.stretches import Stretches
 from stream_gd.backtest.surprises import Surprises
 from stream_gd.backtest.timeline import Point, Timeline
+from stream_gd.baseline.path_join import PathJoin
 from stream_gd.baseline.scorer import Scorer
 from stream_gd.baseline.scores import Scores
 from stream_gd.cards.fit import FitSample
@@ -22,7 +24,7 @@ from stream_gd.errors import SettingError
 from stream_gd.formats.state_file import StateFile, reading_state
 from stream_gd.learning.events import Events, Integers
 from stream_gd.learning.learner import Learner
-from stream_gd.learning.results import Results, Tally
+from stream_gd.learning.results import Results, Tally, concatenated
 
 _EXAMPLES = 5
 
@@ -53,6 +55,7 @@ class Backtest:
         self.experiment, self.comparison = experiment, comparison
         self._scorer = Scorer()
         self._writer: PredictionWriter | None = None
+        self._forecasts: ForecastWriter | None = None
         options, self._delay = experiment.options, None
         if experiment.delays_labels:
             self._delay = LabelDelay(experiment.model, options.label_delay)
@@ -73,17 +76,23 @@ class Backtest:
             key_errors={window: KeyErrors() for window in self.learners},
             quantiles={each: QuantileScores(experiment.model.quantiles) for each in self.learners},
         )
+        model = experiment.model
+        self._announcer = Announcer(model) if model.planned else None
+        self.paths = {
+            each: PathJoin(model) for each in self.learners if model.step or options.forecasts
+        }
         self.timeline = Timeline() if options.report else None
 
     def run(
         self,
         batches: Iterable[FileEvents],
         writer: PredictionWriter | None,
+        forecasts: ForecastWriter | None,
         advance: Callable[[int, float | None], None],
     ) -> None:
         """`advance` is told the rows done, and their share of the file."""
-        self._writer = writer
-        for rows in batches:
+        self._writer, self._forecasts = writer, forecasts
+        for rows in self._announcer.read_ahead(batches) if self._announcer else batches:
             start = 0
             while start < len(rows.events):
                 stop, done = len(rows.events), self.findings.rows
@@ -99,6 +108,8 @@ class Backtest:
         delay = None if self.experiment.options.save else self._delay
         if delay and (labels := delay.finish(rows.events).events):
             self._process(labels, np.full(len(labels), rows.numbers[-1]), is_last=True)
+        for join in self.paths.values():
+            self._settle(join, at_end=True)
         if self.timeline:
             self._record(self.timeline)
 
@@ -111,9 +122,14 @@ class Backtest:
         label_times = None if rows.label_times is None else rows.label_times[start:stop]
         given, positions = self._delay.apply(events, label_times) if self._delay else (events, None)
         numbers = arrivals = rows.numbers[start:stop]
-        if positions is not None:  # a late label counts as in the row that it follows
+        if self._announcer:
+            given, moved = self._announcer.apply(given)
+            positions = moved if positions is None else moved[positions]
+        if positions is not None:  # a late label or a plan counts as in the row that it follows
             arrivals = numbers[(np.bincount(positions, minlength=len(given)).cumsum() - 1).clip(0)]
         results = self._process(given, arrivals)
+        for tally in self.findings.tallies.values() if self._announcer else ():
+            tally.outcomes["planned"] -= len(given) - len(moved)  # they are no rows of the file
         self._note_rejections(results, numbers, positions)
         self._note_fields(events)
         if self._writer:
@@ -125,6 +141,11 @@ class Backtest:
 
     def _process(self, events: Events, rows: Integers, is_last: bool = False) -> Results:
         """`rows` has the file's row for each event. The last labels count as in the last row."""
+        size = self.experiment.model.paths_at_once
+        parts = (slice(at, at + size) for at in range(0, len(events), size))
+        return concatenated([self._learn(events[each], rows[each], is_last) for each in parts])
+
+    def _learn(self, events: Events, rows: Integers, is_last: bool) -> Results:
         if self.comparison:
             self.comparison.offer(self.findings.rows - is_last, rows, events)
         results = {window: learner.process(events) for window, learner in self.learners.items()}
@@ -137,7 +158,16 @@ class Backtest:
                 self.findings.key_errors[window].add(
                     self._scorer.latest, window, each.by_step.fresh
                 )
-        return next(iter(results.values()))
+            if join := self.paths.get(window):
+                join.add(events, each, rows if self._forecasts else None)
+                if join.is_due:
+                    self._settle(join)
+        return replace(next(iter(results.values())), path=None)
+
+    def _settle(self, join: PathJoin, at_end: bool = False) -> None:
+        ended = join.settle(at_end)
+        if self._forecasts:
+            self._forecasts.write(ended)
 
     def _note_rejections(
         self, results: Results, numbers: Integers, positions: NDArray[np.intp] | None
@@ -152,10 +182,14 @@ class Backtest:
 
     def _note_fields(self, events: Events) -> None:
         model, findings = self.experiment.model, self.findings
-        columns = zip(
-            (*model.features, model.target), (*events.values.T, events.labels), strict=True
+        columns = (
+            *events.values.T,
+            events.labels,
+            *(() if events.plans is None else events.plans.T),
         )
-        for name, column in columns:
+        for name, column in zip(
+            (*model.features, model.target, *model.planned), columns, strict=True
+        ):
             if name not in findings.present and np.isfinite(column).any():
                 findings.present.add(name)
         for name, levels in zip(model.categorical, events.levels, strict=True):

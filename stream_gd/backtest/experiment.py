@@ -37,9 +37,11 @@ def make_experiment(
         raise SettingError("a duration needs each row's time, so name its column with --time")
     if replay.label_time and (delay or not model.time):
         raise SettingError("--label-time needs each row's own --time, and no --label-delay")
+    if replay.forecasts and not model.horizon:
+        raise SettingError("--forecasts needs --horizon")
     if len(models) > MAX_WINDOWS:
         raise SettingError(f"--window can compare at most {MAX_WINDOWS} windows")
-    for name in "predictions", "save":
+    for name in "predictions", "forecasts", "save":
         if len(models) > 1 and getattr(replay, name):
             raise SettingError(f"--{name} needs a single --window")
     _check_outputs(path, replay)
@@ -69,6 +71,7 @@ def _check_outputs(path: str, replay: ReplaySettings) -> None:
     outputs = {
         "--save": replay.save,
         "--predictions": replay.predictions,
+        "--forecasts": replay.forecasts,
         "--report": replay.report,
     }
     for flag, output in outputs.items():

@@ -12,6 +12,7 @@ from stream_gd.backtest.experiment import Experiment
 from stream_gd.backtest.key_errors import KeyScore
 from stream_gd.backtest.stretches import Compared
 from stream_gd.baseline.scores import OURS, PROBABILITIES, RIVER, Scores
+from stream_gd.baseline.step_scores import StepScores
 from stream_gd.config.baseline import BaselineSettings
 from stream_gd.config.model import ModelSettings
 from stream_gd.formats.decode.json_events import parse_record
@@ -38,13 +39,17 @@ class ReplayResult:
     """By window."""
     compared: Compared | None
     river: str | None
+    steps: dict[str, StepScores]
+    """By window, with `--step`."""
 
     @classmethod
     def of(cls, backtest: Backtest, baseline: BaselineSettings) -> "ReplayResult":
         views = {window: learner.view() for window, learner in backtest.learners.items()}
         compared = backtest.comparison.finish() if backtest.comparison else None
         river = _RIVER_MODELS[baseline.baseline_model] if compared else None
-        return cls(backtest.experiment, backtest.findings, views, compared, river)
+        has_steps = backtest.experiment.model.step
+        steps = {window: join.scores for window, join in backtest.paths.items() if has_steps}
+        return cls(backtest.experiment, backtest.findings, views, compared, river, steps)
 
     @property
     def model(self) -> ModelSettings:
@@ -140,21 +145,22 @@ class ReplayResult:
                 f"--time {self.model.time} was read as seconds; if those are a spreadsheet's day "
                 "numbers, call the column date"
             )
+        if self.learned and (absent := self._fault_in_the_file(self.model.planned)):
+            lines.append(absent)
         return lines + (diagnose(self.model, self.tally) if self.learned else [])
 
     def why_nothing_was_learned(self) -> str:
-        if cause := self._fault_in_the_file():
+        if cause := self._fault_in_the_file((*self.model.input_fields, self.model.target)):
             return f"nothing was learned: {cause}"
         return (
             " ".join(diagnose(self.model, self.tally)) or f"nothing was learned ({self.counts()})"
         )
 
-    def _fault_in_the_file(self) -> str | None:
+    def _fault_in_the_file(self, named: tuple[str, ...]) -> str | None:
         model, findings = self.model, self.findings
         fields: list[str] = []
         with contextlib.suppress(Unreadable):
             fields = field_names(parse_record(findings.first_line or b""))
-        named = (*model.features, *model.categorical, model.target)
         absent = [name for name in named if name not in findings.present]
         misspelt = [name for name in model.sources(absent) if fields and name not in fields]
         if findings.rejected == findings.rows and not misspelt:
@@ -175,6 +181,8 @@ class ReplayResult:
             found["key_errors"] = self.key_scores(window)
         if self.model.quantiles:
             found["quantiles"] = self.findings.quantiles[window].by_level()
+        if self.steps:
+            found["steps"] = self.steps[window].by_step()
         return found
 
 

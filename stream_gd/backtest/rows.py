@@ -78,7 +78,7 @@ def _prepared(
             yield from batches
             return
         repeats = Repeats()
-        for batch in in_time_order(batches, size) if sort else checked(batches):
+        for batch in in_time_order(model, batches, size) if sort else checked(model, batches):
             if not model.id:  # which tells events apart
                 repeats.reject(batch.events)
             yield batch

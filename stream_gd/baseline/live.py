@@ -33,8 +33,9 @@ class LiveBaseline:
 
     def __init__(self, model: ModelSettings, baseline: BaselineSettings) -> None:
         self._arguments = (model, RiverSetup.of(model, baseline))
-        fields = len(model.features) + len(model.categorical) + 2
+        fields = len(model.features) + len(model.categorical) + len(model.planned) + 2
         self._capacity = min(_QUEUE_EVENTS, _QUEUE_VALUES // fields)
+        self._chunk = min(_CHUNK_EVENTS, model.paths_at_once)
         self._changed = threading.Condition()
         self._queue: deque[Events] = deque()
         self._queued = 0
@@ -51,8 +52,8 @@ class LiveBaseline:
         with self._changed:
             self._skipping = self._skipping and self._queued > 0
             taken = 0 if self._skipping else min(len(events), self._capacity - self._queued)
-            for start in range(0, taken, _CHUNK_EVENTS):
-                self._queue.append(events[start : min(start + _CHUNK_EVENTS, taken)])
+            for start in range(0, taken, self._chunk):
+                self._queue.append(events[start : min(start + self._chunk, taken)])
             if taken:
                 self._queued += taken
                 self._changed.notify()

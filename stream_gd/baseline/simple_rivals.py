@@ -19,10 +19,11 @@ from stream_gd.learning.events import Events, Floats
 from stream_gd.learning.inputs.zones import wall_clock
 from stream_gd.learning.results import Outcome, Results
 
-_YEAR = timedelta(weeks=52)
+YEAR = timedelta(weeks=52)
 """Which falls on the same weekday, and is nearest to the same month."""
 _SLACK = 0.01
 """The share of a season by which a label may miss it, as 52 weeks miss a year."""
+_LONG = YEAR.total_seconds() / 2
 _LABELS_IN_A_SEASON = 1500  # of the shortest, so that a day keeps each minute's
 _LABELS_OF_A_SERIES, _LABELS_IN_ALL, _MOST_SERIES = 11_000, 4_000_000, 100_000
 
@@ -36,7 +37,7 @@ class SimpleRivals:
     def __init__(self, model: ModelSettings) -> None:
         self._model = model
         is_timed = model.time or model.seasons
-        seasons = dict.fromkeys((*(model.seasons or (DAY, WEEK)), _YEAR) if is_timed else ())
+        seasons = dict.fromkeys((*(model.seasons or (DAY, WEEK)), YEAR) if is_timed else ())
         self._periods = [each.total_seconds() for each in seasons]
         kept = [LAST_KEPT, *(f"{LAST_SEASON}_{format_span(each)}" for each in seasons)]
         self._has_groups = bool(model.groups or model.categorical)
@@ -123,7 +124,9 @@ class _Series:
             if not (times and time - times[0] >= period * (1 - _SLACK)):
                 found.append(self.kept)
                 continue
-            then = time - period * max(1, math.ceil((time - times[-1]) / period - _SLACK))
+            ahead = (time - times[-1]) / period
+            slack = _SLACK * (ahead if period > _LONG else 1)  # each year adds to the shortfall
+            then = time - period * max(1, math.ceil(ahead - slack))
             at = bisect_left(times, then, hi=len(times) - 1)
             found.append(self.labels[at - (at > 0 and then - times[at - 1] < times[at] - then)])
         return found

@@ -51,8 +51,8 @@ def accuracy_card(
     if scores.bias(OURS) is not None:
         figures["Bias"] = scores.bias
     rows = [
-        [title, *(number(figure(name)) for figure in figures.values())]
-        for name, title in titles(scores).items()
+        [shown, *(number(figure(name)) for figure in figures.values())]
+        for name, shown in titles(scores).items()
     ]
     labels = sentences(
         f"Over the same {counted(scores.scored, 'label')}, each predicted before it came.",
@@ -88,11 +88,11 @@ def titles(scores: Scores) -> dict[str, str]:
         {*scores.rivals(), *scores.rivals("squared")[:1]},
         key=lambda name: (not name.startswith(RIVER), name.startswith(LAST_SEASON), name),
     )
-    return {name: _title(name) for name in (OURS, *rivals, FIT) if name in scores.errors}
+    return {name: title(name) for name in (OURS, *rivals, FIT) if name in scores.errors}
 
 
 def error_chart(x: Axis, errors: Mapping[str, Sequence[float | None]], measure: Measure) -> Chart:
-    lines = [Line(_title(name), each, wild=name in (RIVER, FIT)) for name, each in errors.items()]
+    lines = [Line(title(name), each, wild=name in (RIVER, FIT)) for name, each in errors.items()]
     return Chart(x, MEASURES[measure], lines, "log")
 
 
@@ -101,7 +101,7 @@ def verdict(scores: Scores) -> str:
 
     def against_best(measure: Measure, introduction: str = "") -> str:
         ours, best = scores.error(OURS, measure), scores.rivals(measure)[0]
-        name = _title(best) if best.startswith(RIVER) else f"the {_title(best).lower()}"
+        name = title(best) if best.startswith(RIVER) else f"the {title(best).lower()}"
         how = relative(ours, scores.error(best, measure))
         return f"Its {MEASURES[measure]}, {number(ours)}, is {how} that of {introduction}{name}."
 
@@ -127,7 +127,7 @@ def relative(error: float, other: float) -> str:
     return f"{error / other:.1f} times" if error < 1000 * other else "far higher than"
 
 
-def _title(name: str) -> str:
+def title(name: str) -> str:
     span, of_group, _ = name.removeprefix(f"{LAST_SEASON}_").partition(OF_GROUP)
     season = f"Last season{' of the group' * bool(of_group)} ({_SEASONS.get(span, span)})"
     return _TITLES.get(name, season)

@@ -1,5 +1,6 @@
 """What the correction adds to one model's fit, and the seasons that it has found."""
 
+from calendar import month_name
 from collections.abc import Iterator
 from statistics import fmean
 
@@ -74,6 +75,8 @@ def _named_parts(period: str, profile: SeasonProfile) -> dict[str, float]:
         names = [f"in the hour from {hour:02}:00" for hour in range(24)]
     elif period == "7d":
         names = [f"on {day}s" for day in _WEEKDAYS]
+    elif period == "1y":
+        names = [f"in {month}" for month in month_name[1:]]
     return {names[part]: mean for part, mean in means_in_parts(profile, len(names)).items()}
 
 
@@ -93,4 +96,6 @@ def _profile_chart(target: str, period: str, profile: SeasonProfile) -> Chart:
         x = Axis("time of day", hours, "hour")
     elif period == "7d":
         x = Axis("time of week", [hour / 24 for hour in hours], "weekday")
+    elif period == "1y":
+        x = Axis("month of the year", [1 + 12 * slot / len(profile.means) for slot in slots])
     return Chart(x, f"mean {target}", [Line("mean", list(slots.values()))])

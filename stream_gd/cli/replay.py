@@ -69,11 +69,11 @@ def replay(
 def _in_time_order(
     file: str, reading: FileSettings, experiment: "Experiment", baseline: BaselineSettings
 ) -> tuple["Backtest", "ReplayResult"]:
-    written = experiment.options.predictions
+    written = filter(None, (experiment.options.predictions, experiment.options.forecasts))
     may_sort = reading.orders_by_time(experiment.model)
     with rereadable(file) if may_sort else nullcontext(file) as path:
         # What has gone down a pipe could not be taken back.
-        if not (written and written.exists() and not written.is_file()):
+        if not any(each.exists() and not each.is_file() for each in written):
             with suppress(OutOfOrderError):
                 return _backtest(path, reading, experiment, baseline, sort=False)
         return _backtest(path, reading, experiment, baseline, sort=True)
@@ -92,7 +92,7 @@ def _backtest(
     model, options = experiment.model, experiment.options
     # River, the file and the learner each take about a second to load, so they load side by side.
     with ExitStack() as stack:
-        river = comparison = writer = None
+        river = comparison = writer = forecasts = None
         if baseline.baseline:
             river = Child(
                 "stream_gd.baseline.river_models:RiverModels", RiverSetup.of(model, baseline)
@@ -103,7 +103,7 @@ def _backtest(
         reader = stack.enter_context(RowReader(path, reading, model, options.label_time, sort))
         advance = stack.enter_context(progress_bar("Replaying"))
         from stream_gd.backtest.engine import Backtest
-        from stream_gd.backtest.predictions import PredictionWriter
+        from stream_gd.backtest.predictions import ForecastWriter, PredictionWriter
         from stream_gd.backtest.result import ReplayResult
         from stream_gd.backtest.stretches import Stretches
         from stream_gd.formats.state_file import read_state
@@ -116,8 +116,11 @@ def _backtest(
         backtest = Backtest(experiment, comparison, state)
         if options.predictions:
             output = stack.enter_context(_create("--predictions", options.predictions))
-            writer = PredictionWriter(output)
-        backtest.run(reader, writer, advance)
+            writer = PredictionWriter(output, model)
+        if options.forecasts:
+            output = stack.enter_context(_create("--forecasts", options.forecasts))
+            forecasts = ForecastWriter(output, model)
+        backtest.run(reader, writer, forecasts, advance)
         return backtest, ReplayResult.of(backtest, baseline)
 
 

@@ -95,6 +95,8 @@ def _suited(model: ModelSettings, service: ServiceSettings) -> ModelSettings:
     if service.scale == "pooled":
         if model.correction or model.groups or model.seasons:
             raise SettingError("--scale pooled has no correction, and so no --groups or --seasons")
+        if model.step or model.planned or model.holidays:
+            raise SettingError("--scale pooled has no --step, --planned or --holidays")
         return model.model_copy(update={"correction": False})
     if service.scale != "keys":
         return model

@@ -18,6 +18,7 @@ from stream_gd.config.expressions import (
     role_of_each,
     split_definitions,
 )
+from stream_gd.config.forecast import ForecastSettings
 from stream_gd.config.values import Names, Repeatable, split_names
 
 KAFKA_KEY = "@key"
@@ -130,7 +131,7 @@ class _FieldNames(BaseModel):
     sample_weight: str | None = Field(default=None, description="The field with each row's weight.")
 
 
-class FieldSettings(ValueSettings, _FieldNames):
+class FieldSettings(ForecastSettings, ValueSettings, _FieldNames):
     """What is read from each event."""
 
     @property
@@ -162,7 +163,7 @@ class FieldSettings(ValueSettings, _FieldNames):
         weight = [self.sample_weight] if self.sample_weight else []
         texts = (*self.categorical, *self.groups, *self.key_fields, *self.id_fields)
         groups: list[tuple[Iterable[str], Role]] = [
-            ((*self.features, self.target, *weight), "number"),
+            ((*self.features, self.target, *weight, *self.planned), "number"),
             (self.time_fields, role_of_each("time", len(self.time_fields))),
             (texts, "text"),
         ]
@@ -203,9 +204,9 @@ class FieldSettings(ValueSettings, _FieldNames):
     @model_validator(mode="after")
     def _check_derived(self) -> Self:
         derived = self.derived
-        for name in (*self.features, self.target, self.sample_weight or ""):
+        for name in (*self.features, *self.planned, self.target, self.sample_weight or ""):
             if name in derived and derived[name].gives == "text":
-                advice = "; give it to --categorical" * (name != self.target)
+                advice = "; give it to --categorical" * (name not in (self.target, *self.planned))
                 raise ValueError(f"--derive {name} is text, not a number{advice}")
         if not self.label_fields:
             raise ValueError(f"--target {self.target!r} must be derived from some field")

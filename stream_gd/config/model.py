@@ -1,6 +1,7 @@
 """The model flags, shared by `run`, `demo`, `replay` and the Python estimators."""
 
 import math
+import sys
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
@@ -14,7 +15,6 @@ from pydantic import (
 
 from stream_gd.config.correction import DAY, MAX_GROUP_FIELDS, WEEK, CorrectionSettings
 from stream_gd.config.fields import FieldSettings
-from stream_gd.config.forecast import ForecastSettings
 from stream_gd.config.values import Duration, Span, format_span, parse_span, split_list
 
 MAX_MAGNITUDE = 1e50
@@ -23,6 +23,7 @@ MAX_MAGNITUDE = 1e50
 MAX_WEIGHTS = 1000
 MAX_LAG = 1_000_000
 MAX_PATH_NUMBERS = 20_000  # so that a path fits in one Kafka message
+PATH_NUMBERS_AT_ONCE = 250_000  # about 7 MB of JSON
 MAX_QUANTILES, RAREST = 99, 0.0005
 HALF_LIVES_IN_REACH = 10  # beyond them a row weighs under a thousandth
 
@@ -107,7 +108,7 @@ Clip = Annotated[
 ]
 
 
-class ModelSettings(CorrectionSettings, ForecastSettings, FieldSettings):
+class ModelSettings(CorrectionSettings, FieldSettings):
     """What to learn, and how."""
 
     lags: Lags = Field(
@@ -211,7 +212,7 @@ class ModelSettings(CorrectionSettings, ForecastSettings, FieldSettings):
 
     @property
     def forecasts(self) -> bool:
-        """Whether series may have forecasters, which ordinary predictions of sparse ones use too."""
+        """Whether series may have forecasters, which ordinary predictions of sparse ones use."""
         return self.corrects and bool(self.horizon or self.season_periods)
 
     @property
@@ -223,6 +224,12 @@ class ModelSettings(CorrectionSettings, ForecastSettings, FieldSettings):
     def quantile_levels(self) -> tuple[float, ...]:
         """All that are learned."""
         return tuple(sorted({*self.quantiles, *self.interval_levels}))
+
+    @property
+    def paths_at_once(self) -> int:
+        """The most events to answer together, since each may get thousands of numbers."""
+        numbers = self.steps * (2 + len(self.quantile_levels))
+        return PATH_NUMBERS_AT_ONCE // numbers if self.step else sys.maxsize
 
     @property
     def season_periods(self) -> tuple[timedelta, ...]:

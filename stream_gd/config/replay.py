@@ -29,6 +29,9 @@ class ReplaySettings(BaseModel):
     predictions: Path | None = Field(
         default=None, description="Write each prediction to this CSV file."
     )
+    forecasts: Path | None = Field(
+        default=None, description="Write each step of each forecast to this CSV file."
+    )
     report: Path | None = Field(
         default=None, description="Draw the errors, the loss and the weights in this HTML file."
     )

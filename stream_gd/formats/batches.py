@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import accumulate, compress
@@ -15,7 +15,7 @@ from stream_gd.config.fields import KAFKA_KEY
 from stream_gd.config.model import ModelSettings
 from stream_gd.config.service import ServiceSettings
 from stream_gd.formats.encode.json_objects import encode_json, to_structs
-from stream_gd.formats.encode.prediction import OutputColumns, Place, output_columns
+from stream_gd.formats.encode.prediction import Encoder, OutputColumns, Place, output_columns
 from stream_gd.formats.encode.replies import (
     Outgoing,
     Packs,
@@ -26,10 +26,10 @@ from stream_gd.formats.encode.replies import (
     pick,
 )
 from stream_gd.formats.encode.scores import encode_scores
-from stream_gd.formats.rules.events import read_events, read_labels
+from stream_gd.formats.rules.events import event_times, read_events, read_labels
 from stream_gd.formats.rules.fields import ColumnSource, FieldReader
 from stream_gd.formats.rules.values import MAX_TEXT, Rejections, kafka_key_text
-from stream_gd.learning.events import Events, Rejection
+from stream_gd.learning.events import Events, Floats, Rejection
 from stream_gd.learning.inputs.screening import screen
 from stream_gd.learning.results import Results
 
@@ -74,6 +74,10 @@ class MessageBatch(ABC):
         """Each row's message, as a position in the records."""
         messages = np.arange(self._messages.start, self._messages.stop)
         return messages if self._sizes is None else np.repeat(messages, self._sizes)
+
+    @property
+    def times(self) -> Floats:
+        return event_times(self._origin.settings, self.events)
 
     def place(self, row: int) -> tuple[int, int]:
         """The offset of a row's message, and its row there. After the last row comes a new one."""
@@ -187,7 +191,7 @@ class SingleEvents(MessageBatch):
         messages: range,
         column: ColumnSource,
         rejected: Rejections,
-        encode: Callable[[Any], bytes],
+        encode: Encoder,
     ) -> None:
         super().__init__(origin, messages, None, column, rejected)
         self._encode = encode
@@ -195,7 +199,7 @@ class SingleEvents(MessageBatch):
     def _write(
         self, columns: OutputColumns, answered: NDArray[np.bool_], start: int
     ) -> tuple[Packs, list[int]]:
-        values = map(self._encode, to_structs(columns, answered))
+        values = self._encode(columns, answered)
         messages: Sequence[int] = self._messages[start : start + len(answered)]
         if not answered.all():
             messages = list(compress(messages, answered.tolist()))

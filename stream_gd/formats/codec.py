@@ -20,8 +20,8 @@ from stream_gd.formats.decode.json_events import (
     split_array,
 )
 from stream_gd.formats.decode.projection import field_names
-from stream_gd.formats.encode.json_objects import encode_json
-from stream_gd.formats.encode.prediction import passed_names
+from stream_gd.formats.encode.json_objects import json_messages
+from stream_gd.formats.encode.prediction import Encoder, passed_names
 from stream_gd.formats.encode.replies import Headers, Records, Replier, longest
 from stream_gd.formats.registry import SCHEMA_ID_HEADER, WIRE_MAGIC, open_registry
 from stream_gd.formats.rules.deletes import delete_fields, tombstone_record
@@ -52,7 +52,7 @@ class Codec:
         self._replier = Replier(messages)
         self._registry = open_registry(messages, fields) if messages.schema_registry else None
         self._avro_topic = service.output_topic if messages.output_format == "avro" else None
-        self._encode: Callable[[Any], bytes] = encode_json
+        self._encode: Encoder = json_messages
         self._samples: deque[Callable[[], Iterable[str]]] = deque(maxlen=_SAMPLES)
 
     def decode(self, records: Records, *, labels: bool = False) -> Iterator[MessageBatch]:

@@ -1,4 +1,4 @@
-"""The body of `POST /predict`, and its answer."""
+"""The bodies of `POST /predict` and `POST /forecast`, and their answers."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -9,14 +9,14 @@ import numpy as np
 
 from stream_gd.config.expressions import Role
 from stream_gd.config.fields import KAFKA_KEY
-from stream_gd.config.model import ModelSettings
+from stream_gd.config.model import MAX_MAGNITUDE, ModelSettings
 from stream_gd.formats.decode.json_events import JsonReader
 from stream_gd.formats.encode.json_objects import encode_json, to_structs
-from stream_gd.formats.encode.prediction import Place, output_columns
+from stream_gd.formats.encode.prediction import Paths, Place, output_columns
 from stream_gd.formats.rules.events import read_events
 from stream_gd.formats.rules.fields import Column, FieldReader
 from stream_gd.formats.rules.values import Unreadable as BadRequest
-from stream_gd.learning.events import Events
+from stream_gd.learning.events import Events, Records
 from stream_gd.learning.results import Results
 
 __all__ = ["MAX_REQUEST_EVENTS", "BadRequest", "Request", "RequestCodec"]
@@ -80,3 +80,25 @@ class RequestCodec:
             events = replace(events, times=np.full(len(texts), time.time()))
         ids = fields.as_sent(*settings.id_fields) if len(settings.id_fields) == 1 else events.ids
         return Request(events, ids, is_list)
+
+    def plans(self, body: bytes, key: str) -> Events:
+        """Plans to try. One bad record spoils them all, as they make one answer."""
+        settings, events = self._settings, self.decode(body, key).events
+        if events.plans is None or events.times is None or not settings.time:
+            raise BadRequest("no_plans", "trying plans needs --planned and --time")
+        faults = {
+            f"the time field {settings.time!r} is missing": np.isnan(events.times),
+            f"it has none of {', '.join(map(repr, settings.planned))}": np.isnan(events.plans).all(
+                1
+            ),
+            f"a value is beyond {MAX_MAGNITUDE:g}": (abs(events.plans) > MAX_MAGNITUDE).any(1),
+        }
+        found = [(row, why.reason) for row, why in events.rejections.items()]
+        found += [(int(rows.argmax()), why) for why, rows in faults.items() if rows.any()]
+        if found:
+            raise BadRequest("bad_plan", f"plan {found[0][0] + 1}: {found[0][1]}")
+        return events
+
+    def forecast(self, key: str, path: Records) -> bytes:
+        columns = {"model": key, "path": Paths.of(path[None], self._settings.quantiles)}
+        return encode_json(next(to_structs(columns, np.ones(1, bool))))

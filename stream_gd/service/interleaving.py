@@ -45,9 +45,10 @@ def _joined(columns: list[Any], parts: Sequence[Events], order: Integers) -> Any
         return _picked(list(chain.from_iterable(columns)), order)
     if known is None:
         return None
-    # Only a batch of events says which rows are deletes.
+    # Only a batch of events has deletes or plans.
+    blank = np.nan if known.dtype.kind == "f" else False
     filled = (
-        np.zeros(len(part), known.dtype) if column is None else column
+        np.full((len(part), *known.shape[1:]), blank) if column is None else column
         for column, part in zip(columns, parts, strict=True)
     )
     return _picked(np.concatenate(list(filled)), order)

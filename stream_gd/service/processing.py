@@ -146,8 +146,8 @@ class Processor:
         return Processed(run.shard, events[:done], results, *self._answer(lanes, shares))
 
     def _learn(self, shard: int, events: Events, bulk: bool) -> Results:
-        """As many of these rows as there is time for."""
-        parts: list[Results] = []
+        """As many of these rows as there is time for, and room for the paths of."""
+        events, parts = events[: self._job.model.paths_at_once], list[Results]()
         start, began = 0, (now := self._job.clock())
         while start < len(events) and now - began < PIECE_SECONDS:
             count = min(math.ceil(self._rows), len(events) - start)

@@ -11,6 +11,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from stream_gd.baseline.live import LiveBaseline
+from stream_gd.baseline.path_join import PathJoin
 from stream_gd.broker.interface import BrokerError, Refused, Unavailable
 from stream_gd.formats.codec import Codec
 from stream_gd.service.commit import Work
@@ -36,6 +37,7 @@ _RESTORING = "restoring the state"
 _STANDING_BY = "standing by: other workers have every partition"
 _RETRY_SECONDS = 0.5
 _SURVEY_SECONDS = 2.0
+_FOLLOWED = 1_000_000  # labels, and numbers in paths, for the errors by step
 _REST_PER_COPY, _LONGEST_REST = 20, 2.0
 """In a backlog, copying models for HTTP waits so many times what it took, up to these seconds."""
 
@@ -53,9 +55,12 @@ class Worker:
         self._group: Group | None = None
         self._shards: Shards | None = None
         self._sharding = Sharding(1, ())
-        self._surveyed = self._publishing_due = -math.inf
+        self._paths = PathJoin(job.model, _FOLLOWED) if job.model.step else None
+        self._surveyed = self._publishing_due = self._settling_due = -math.inf
         self._stepped: float | None = None
-        self._status = WorkerStatus(job.service, job.model)
+        self._status = WorkerStatus(
+            job.service, job.model, steps=self._paths.scores if self._paths else None
+        )
 
     def status(self) -> WorkerStatus:
         """For any thread."""
@@ -225,6 +230,16 @@ class Worker:
             unlearned_share=self._diagnosis.unlearned_share,
             last_batch=(last.events, last.results) if last else shown.last_batch,
         )
+        if self._paths:
+            self._score_paths(self._paths, work)
+
+    def _score_paths(self, paths: PathJoin, work: Work) -> None:
+        for batch in work.batches:
+            paths.add(batch.events, batch.results)
+        if (started := self._job.clock()) >= self._settling_due:
+            paths.settle()
+            self._show(steps=paths.scores)
+            self._settling_due = started + _REST_PER_COPY * (self._job.clock() - started)
 
     def _directory(self) -> Directory:
         return Directory({}, self._group.peers if self._group else {})

@@ -14,20 +14,23 @@ from prometheus_client.exposition import choose_encoder
 from starlette.exceptions import HTTPException
 
 from stream_gd.config.http import HttpSettings
-from stream_gd.formats.requests import BadRequest, RequestCodec
+from stream_gd.formats.requests import MAX_REQUEST_EVENTS, BadRequest, RequestCodec
+from stream_gd.formats.rules.values import to_text
+from stream_gd.learning.document import ModelDocument
 from stream_gd.learning.events import DEFAULT_MODEL
 from stream_gd.service.status.directory import Directory
 from stream_gd.service.status.worker_status import WorkerStatus
 from stream_gd.web.access import Access
 from stream_gd.web.bodies import (
     Error,
+    Forecast,
     Health,
     Prediction,
     Rejected,
     Weights,
     error,
     json,
-    predict_body,
+    request_body,
 )
 from stream_gd.web.limits import SMALL_BODY, Uploads
 from stream_gd.web.live import live_routes
@@ -76,6 +79,7 @@ def _model_routes(settings: HttpSettings, current_status: Callable[[], WorkerSta
     model_settings = current_status().model
     codec = RequestCodec(model_settings)
     uploads = Uploads(settings)
+    most_events = min(MAX_REQUEST_EVENTS, model_settings.paths_at_once)
     # One at a time: parsing takes many times a body's size, and more threads would share the GIL.
     large_work = ThreadPoolExecutor(1, "http-large")
 
@@ -103,20 +107,23 @@ def _model_routes(settings: HttpSettings, current_status: Callable[[], WorkerSta
             raise HTTPException(404, f"Without --key, the only model is {DEFAULT_MODEL!r}.")
         return now.models
 
-    @router.get("/weights", response_model=Weights)
-    async def weights(request: Request, model: Model = None) -> Response:
-        """A model's weights, loss and exact optimum."""
+    def find(model: str | None, request: Request) -> tuple[Directory, ModelDocument]:
         models, diagnosis = models_for(model, request), current_status().diagnosis
         key = model if model_settings.key else DEFAULT_MODEL
         if key is not None and (document := models.document(key)):
-            return json(Weights.of(document, diagnosis))
+            return models, document
         listed = f"There is none yet. {diagnosis or ''}".strip()
         if examples := ", ".join(map(repr, models.keys(0, 3))):
             listed = f"/models lists all {len(models):,}, such as {examples}."
         if key is None:
             advice = f"With --key {model_settings.key}, name a model: ?model=KEY."
-            return error(400, f"{advice} {listed}")
-        return error(404, f"There is no model for {model!r}. {listed}")
+            raise HTTPException(400, f"{advice} {listed}")
+        raise HTTPException(404, f"There is no model for {model!r}. {listed}")
+
+    @router.get("/weights", response_model=Weights)
+    async def weights(request: Request, model: Model = None) -> Response:
+        """A model's weights, loss and exact optimum."""
+        return json(Weights.of(find(model, request)[1], current_status().diagnosis))
 
     @router.get("/models", response_model=ModelPage)
     async def models(request: Request, query: Annotated[ModelQuery, Query()]) -> Response:
@@ -124,17 +131,27 @@ def _model_routes(settings: HttpSettings, current_status: Callable[[], WorkerSta
         held = models_for(None, request)
         return json(await in_turn(model_page, held, query, model_settings.most_weights))
 
-    def answer(body: bytes, model: str | None, explain: bool, request: Request) -> Response:
+    def answer(work: Callable[..., bytes], *arguments: object) -> Response:
         # Answered here: raised on through a future, it would keep all that was parsed alive.
         try:
-            return Response(
-                predict_all(body, model, explain, request), media_type="application/json"
-            )
+            return Response(work(*arguments), media_type="application/json")
         except BadRequest as bad:
             return error(413 if bad.cause == "too_large" else 422, bad.reason)
 
-    def predict_all(body: bytes, model: str | None, explain: bool, request: Request) -> bytes:
+    async def answer_upload(
+        work: Callable[..., bytes], request: Request, *rest: object
+    ) -> Response:
+        async with uploads.read(request) as body:
+            if len(body) * model_settings.steps <= SMALL_BODY:
+                return answer(work, body, request, *rest)
+            return await in_turn(answer, work, body, request, *rest)
+
+    def predict_all(body: bytes, request: Request, model: str | None, explain: bool) -> bytes:
         asked = codec.decode(body, model)
+        if len(asked.events) > most_events:
+            raise BadRequest(
+                "too_large", f"with paths this long, the limit is {most_events} events"
+            )
         keys = set(asked.events.keys or [model]) - {None}
         if len(keys) > 1 and current_status().service.scale == "keys":
             raise HTTPException(422, "Under --scale keys, a request may ask about one model only.")
@@ -148,14 +165,46 @@ def _model_routes(settings: HttpSettings, current_status: Callable[[], WorkerSta
     @router.post(
         "/predict",
         response_model=Prediction | list[Prediction | Rejected],
-        openapi_extra={"requestBody": predict_body(model_settings)},
+        openapi_extra={"requestBody": request_body(model_settings.request_fields, most_events)},
     )
     async def predict(request: Request, model: Model = None, explain: Explain = False) -> Response:
         """Predict an event, or each of a list, without learning from it."""
-        async with uploads.read(request) as body:
-            if len(body) <= SMALL_BODY:
-                return answer(body, model, explain, request)
-            return await in_turn(answer, body, model, explain, request)
+        return await answer_upload(predict_all, request, model, explain)
+
+    def path_of(body: bytes | None, request: Request, model: str | None) -> bytes:
+        if not (model_settings.horizon and model_settings.corrects):
+            raise HTTPException(404, "A forecast needs --horizon, and the correction.")
+        asked, fields = request.query_params, (*model_settings.groups, *model_settings.categorical)
+        if unknown := sorted(asked.keys() - {"model", "asked", *fields}):
+            raise HTTPException(422, f"?{unknown[0]}: not one of {', '.join(['model', *fields])}.")
+        models, document = find(model, request)
+        levels = {name: to_text(asked[name]) or "" for name in fields if name in asked}
+        plans = None if body is None else codec.plans(body, document.model)
+        try:
+            path = models.view(document.model).forecast(document.model, levels, plans)
+        except ValueError as bad:
+            raise BadRequest("bad_plan", str(bad)) from None
+        if path is None:
+            which = f" with {levels}" * bool(levels)
+            raise HTTPException(404, f"No series of {document.model!r}{which} has had a label.")
+        return codec.forecast(document.model, path)
+
+    @router.get("/forecast", response_model=Forecast)
+    async def forecast(request: Request, model: Model = None) -> Response:
+        """The path from a key's latest event. Further parameters name a split key's levels."""
+        return answer(path_of, None, request, model)
+
+    of_a_plan = model_settings.sources(model_settings.time_fields, "text")
+    of_a_plan |= model_settings.sources(model_settings.planned, "number")
+
+    @router.post(
+        "/forecast",
+        response_model=Forecast,
+        openapi_extra={"requestBody": request_body(of_a_plan, MAX_REQUEST_EVENTS)},
+    )
+    async def try_plans(request: Request, model: Model = None) -> Response:
+        """The same path under other plans, which are not kept."""
+        return await answer_upload(path_of, request, model)
 
     return router
 

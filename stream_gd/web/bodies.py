@@ -1,6 +1,6 @@
 """The bodies of requests and answers, as /openapi.json describes them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
@@ -8,9 +8,14 @@ import msgspec
 from pydantic import BaseModel, Field, create_model
 from starlette.responses import Response
 
-from stream_gd.config.model import ModelSettings
-from stream_gd.formats.encode.prediction import STATUS_NAMES, OutputField, Place, fields_in
-from stream_gd.formats.requests import MAX_REQUEST_EVENTS
+from stream_gd.config.fields import Roles
+from stream_gd.formats.encode.prediction import (
+    STATUS_NAMES,
+    STEP_FIELDS,
+    OutputField,
+    Place,
+    fields_in,
+)
 from stream_gd.learning.document import ModelDocument
 from stream_gd.service.status.worker_status import Phase
 
@@ -45,7 +50,9 @@ def _declare(field: OutputField) -> Any:
         "contributions": dict[str, float | dict[str, float]],
         "status": Literal[tuple(STATUS_NAMES)],
     }
-    kind: Any = special.get(field.name) or kinds[field.kind]
+    kind: Any = (
+        list[Step] if field.kind == "array" else special.get(field.name) or kinds[field.kind]
+    )
     if field.required:
         return kind, Field(description=field.meaning)
     if kind is bool:
@@ -53,10 +60,14 @@ def _declare(field: OutputField) -> Any:
     return kind | None, Field(None, description=field.meaning)
 
 
-Prediction: Any = create_model(
-    "Prediction",
-    __config__={"extra": "forbid"},
-    **{field.name: _declare(field) for field in fields_in(Place.HTTP)},
+def _model(name: str, own: Iterable[OutputField]) -> Any:
+    return create_model(name, __config__={"extra": "forbid"}, **{f.name: _declare(f) for f in own})
+
+
+Step: Any = _model("Step", STEP_FIELDS)
+Prediction: Any = _model("Prediction", fields_in(Place.HTTP))
+Forecast: Any = _model(
+    "Forecast", [f for f in fields_in(Place.HTTP) if f.name in ("model", "path")]
 )
 
 
@@ -68,14 +79,14 @@ class Rejected(BaseModel, extra="forbid"):
     reason: str
 
 
-def predict_body(settings: ModelSettings) -> dict[str, Any]:
+def request_body(own: Roles, most: int) -> dict[str, Any]:
     """An OpenAPI request body with this service's own fields."""
     inputs = {
         name: {"type": ["number", "null"] if roles == {"number"} else ["string", "number", "null"]}
-        for name, roles in settings.request_fields.items()
+        for name, roles in own.items()
     }
     event = {"title": "Event", "type": "object", "properties": inputs}
-    events = {"type": "array", "items": event, "maxItems": MAX_REQUEST_EVENTS}
+    events = {"type": "array", "items": event, "maxItems": most}
     return {
         "required": True,
         "content": {"application/json": {"schema": {"oneOf": [event, events]}}},

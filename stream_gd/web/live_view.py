@@ -16,6 +16,7 @@ from stream_gd.cards.fit import (
     weights_card,
     weights_chart,
 )
+from stream_gd.cards.steps import steps_card
 from stream_gd.cards.surprises import surprises_card
 from stream_gd.config.model import ModelSettings
 from stream_gd.config.values import format_span
@@ -26,6 +27,7 @@ from stream_gd.web.compared_errors import shown_scores
 from stream_gd.web.recent_past import Pair, RecentPast, ServiceSample
 
 _STANDS_OUT = 2
+_SINCE_THE_START = "Of the paths that this worker has published since it started."
 
 
 def describe(status: WorkerStatus, past: RecentPast, key: str | None) -> dict[str, object]:
@@ -62,6 +64,7 @@ def describe(status: WorkerStatus, past: RecentPast, key: str | None) -> dict[st
         },
         "cards": [
             _accuracy(status, samples),
+            *([steps_card(status.steps, _SINCE_THE_START)] if status.steps else []),
             weights_card(settings, document, [weights_chart(clock, fit_samples)]),
             *correction_cards(settings.target, document),
             convergence_card(settings, document, [loss_chart(clock, fit_samples)]),

@@ -5,11 +5,12 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from fractions import Fraction
 from importlib.metadata import version
+from itertools import product
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from stream_gd.baseline.scores import PROBABILITIES
+from stream_gd.baseline.scores import OURS, PROBABILITIES
 from stream_gd.cards.correction import means_in_parts
 from stream_gd.config.http import HttpSettings
 from stream_gd.learning.document import ModelDocument
@@ -54,6 +55,7 @@ class ServiceCollector(Collector):
                 *_correction_metrics(documents, room),
                 _worst_metric(status, min(_WORST_MODELS, self._settings.metrics_models)),
                 *self._error_metrics(status),
+                *_step_metrics(status),
                 *_event_metrics(status),
                 *_worker_metrics(status),
             ]
@@ -157,6 +159,20 @@ def _worst_metric(status: WorkerStatus, count: int) -> Metric:
         if each.ratio is not None:
             gauges.add_metric([_label(each.model)], each.ratio)
     return gauges
+
+
+def _step_metrics(status: WorkerStatus) -> Iterator[Metric]:
+    """Of a path's first, middle and last step."""
+    if not ((scores := status.steps) and scores.sums):
+        return
+    steps = {str(at + 1): at for at in (0, (status.model.steps - 1) // 2, status.model.steps - 1)}
+    scored = {step: scores.sums["scored"][at] for step, at in steps.items()}
+    yield _counters("step_scored", "Labels compared with this step of a path.", "step", scored)
+    about, labels = "The sum of their absolute errors.", ["step", "learner"]
+    errors = CounterMetricFamily("stream_gd_step_absolute_error", about, labels=labels)
+    for (step, at), name in product(steps.items(), scores.predictors):
+        errors.add_metric([step, "published" if name == OURS else name], scores.sums[name][at])
+    yield errors
 
 
 def _event_metrics(status: WorkerStatus) -> Iterator[Metric]:

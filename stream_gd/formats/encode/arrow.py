@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from stream_gd.formats.encode.prediction import FIELDS, STATUS_NAMES, ByLevel, OutputColumns
+from stream_gd.formats.encode.prediction import FIELDS, STATUS_NAMES, ByLevel, OutputColumns, Paths
 
 _STATUSES = pa.array(STATUS_NAMES.tolist())
 _KINDS = {"string": pa.string(), "map": pa.map_(pa.string(), pa.float64())}
@@ -35,6 +35,10 @@ def _array(name: str, column: Any, count: int) -> Any:
         return column
     if isinstance(column, int | str):
         return pa.repeat(column, count)
+    if isinstance(column, Paths):
+        ends = np.append(0, np.cumsum(~column.absent) * column.length).astype(np.int32)
+        steps = to_table(column.steps, np.ones(ends[-1], np.bool_)).to_struct_array()
+        return pa.ListArray.from_arrays(ends, steps, mask=pa.array(column.absent))
     if isinstance(column, ByLevel):
         width = len(column.levels)
         keys = pa.array(column.levels).take(np.tile(np.arange(width), count))

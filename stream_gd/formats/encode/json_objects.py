@@ -2,17 +2,21 @@
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import compress, repeat
+from itertools import compress, islice, repeat
 from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_gd.formats.encode.prediction import STATUS_NAMES, ByLevel, OutputColumns
+from stream_gd.formats.encode.prediction import STATUS_NAMES, ByLevel, OutputColumns, Paths
 
 encode_json = msgspec.json.Encoder(decimal_format="number", enc_hook=int).encode
 """The hook is for `Ticks`, which is passed on as the number that it is."""
+
+
+def json_messages(columns: OutputColumns, wanted: NDArray[np.bool_]) -> Iterator[bytes]:
+    return map(encode_json, to_structs(columns, wanted))
 
 
 def to_structs(columns: OutputColumns, wanted: NDArray[np.bool_]) -> Iterator[Any]:
@@ -28,6 +32,9 @@ def to_structs(columns: OutputColumns, wanted: NDArray[np.bool_]) -> Iterator[An
 def _values(name: str, column: Any, count: int) -> Iterable[Any]:
     if isinstance(column, int | str):
         return repeat(column, count)
+    if isinstance(column, Paths):
+        steps = to_structs(column.steps, np.ones(len(column.steps["time"]), np.bool_))
+        return (None if gone else [*islice(steps, column.length)] for gone in column.absent.data)
     if isinstance(column, ByLevel):
         maps = map(_struct_type(column.levels, ()), *(each.data for each in column.table.T))
         if not (absent := column.absent).any():

@@ -1,17 +1,22 @@
 """A prediction's fields, stated once for JSON, Arrow, Avro, the HTTP schema and `--predictions`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from enum import Flag, auto
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from stream_gd.config.model import ModelSettings
-from stream_gd.learning.events import DEFAULT_MODEL, Events, Flags, Floats
+from stream_gd.learning.events import DEFAULT_MODEL, Events, Flags, Floats, Records
 from stream_gd.learning.results import Results, Status
 
 OutputColumns = dict[str, Any]
-"""Each field's values: a list, an array, `ByLevel`, or one int or str. `status` holds codes."""
+"""Each field's values: a list, an array, `ByLevel`, `Paths`, or one int or str.
+
+`status` holds codes.
+"""
+Encoder = Callable[[OutputColumns, Flags], Iterator[bytes]]
+"""Gives a message for each of the rows that are wanted."""
 
 STATUS_NAMES = np.array([status.name.lower() for status in Status], dtype=object)
 
@@ -24,8 +29,8 @@ class Place(Flag):
 
 class OutputField(NamedTuple):
     name: str
-    kind: Literal["int", "long", "double", "string", "boolean", "map", "record"]
-    """As Avro calls it. A map is of numbers by name."""
+    kind: Literal["int", "long", "double", "string", "boolean", "map", "record", "array"]
+    """As Avro calls it. A map is of numbers by name, and an array of `STEP_FIELDS`."""
     meaning: str
     source: str | Callable[[Results], Any] | None = None
     """An attribute of `Results`, None when it is off, or a function. Else the caller gives it."""
@@ -42,6 +47,28 @@ class ByLevel(NamedTuple):
     @property
     def absent(self) -> Flags:
         return np.isnan(self.table[:, 0])
+
+
+class Paths(NamedTuple):
+    """The steps of all the paths, end to end, as columns of their own."""
+
+    steps: OutputColumns
+    length: int
+    absent: Flags
+    """By row. These have no steps."""
+
+    @classmethod
+    def of(cls, paths: Records, levels: Iterable[float]) -> "Paths":
+        absent = np.isnan(paths["prediction"][:, -1])
+        steps = {name: paths[name][~absent] for name in paths.dtype.names}
+        steps = {name: each.reshape(-1, *each.shape[2:]) for name, each in steps.items()}
+        if "quantiles" in steps:
+            steps["quantiles"] = ByLevel(tuple(map(str, levels)), steps["quantiles"])
+        return cls(steps, paths.shape[1], absent)
+
+
+def _paths(results: Results) -> Paths | None:
+    return None if results.path is None else Paths.of(results.path, results.quantile_levels)
 
 
 def _quantiles(results: Results) -> ByLevel | None:
@@ -100,6 +127,13 @@ FIELDS = (
     OutputField("forecast_time", "double", "With --horizon, in epoch seconds.", "forecast_times"),
     OutputField("contributions", "record", "With ?explain=true.", _contributions, Place.HTTP),
     OutputField("quantiles", "map", "With --quantiles, by level.", _quantiles),
+    OutputField("unplanned", "boolean", "A --planned field had no plan for then.", "unplanned"),
+    OutputField("path", "array", "With --step. Null until there is a forecast.", _paths, _ONLINE),
+)
+STEP_FIELDS = (
+    OutputField("time", "double", "In epoch seconds.", required=True),
+    OutputField("prediction", "double", "The expected label.", required=True),
+    *(field for field in FIELDS if field.name in ("lower", "upper", "quantiles", "unplanned")),
 )
 
 
@@ -121,7 +155,8 @@ def output_columns(place: Place, events: Events, results: Results, **given: Any)
 
 def passed_names(settings: ModelSettings, fields: Iterable[str]) -> dict[str, str]:
     """The input field behind each passed one. `status`, say, comes out as `input_status`."""
-    unused = {name for name in ("id", "quantiles") if not getattr(settings, name)}
+    needs = {"id": "id", "quantiles": "quantiles", "path": "step", "unplanned": "planned"}
+    unused = {name for name, setting in needs.items() if not getattr(settings, setting)}
     taken = {field.name for field in fields_in(Place.TOPIC)} - unused
     return {
         f"input_{name}" if name in taken else name: name

@@ -14,6 +14,7 @@ from confluent_kafka.schema_registry import Schema, SchemaRegistryClient, Schema
 from stream_gd.config.messages import MessageSettings
 from stream_gd.errors import SettingError, StreamGdError, needs_extra
 from stream_gd.formats.decode.projection import Projection
+from stream_gd.formats.encode.prediction import Encoder
 from stream_gd.formats.registry import RegistryUnavailable
 from stream_gd.formats.rules.fields import ColumnSource
 from stream_gd.formats.rules.values import Unreadable
@@ -80,7 +81,7 @@ class Registry:
         read_all = getattr(reader, "read_all", None)
         return read_all(map(itemgetter(slice(5, None)), values), projection) if read_all else None
 
-    def avro_writer(self, topic: str, passed: Collection[str]) -> Callable[[Any], bytes]:
+    def avro_writer(self, topic: str, passed: Collection[str]) -> Encoder:
         from stream_gd.formats.encode import avro
 
         subject = f"{topic}-value"

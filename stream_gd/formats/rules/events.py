@@ -9,19 +9,18 @@ from stream_gd.config.model import ModelSettings
 from stream_gd.formats.rules.deletes import with_deletes
 from stream_gd.formats.rules.fields import FieldReader
 from stream_gd.formats.rules.operations import Texts
-from stream_gd.learning.events import Events, Rejection
+from stream_gd.learning.events import Events, Floats, Rejection
+from stream_gd.learning.inputs.screening import screen
 
 
 def read_events(settings: ModelSettings, fields: FieldReader) -> Events:
     """No row is dropped: a bad one keeps its place, and is named in `rejections`."""
-    values = np.empty((fields.count, len(settings.features)))
-    for position, name in enumerate(settings.features):
-        values[:, position] = fields.numbers(name)
+    values = _table(fields, settings.features)
+    plans = _table(fields, settings.planned) if settings.planned else None
     levels = tuple(map(fields.texts, settings.categorical))
     groups = tuple(map(fields.texts, settings.groups))
-    events = replace(
-        _read_all_but_inputs(settings, fields), values=values, levels=levels, groups=groups
-    )
+    events = _read_all_but_inputs(settings, fields)
+    events = replace(events, values=values, levels=levels, groups=groups, plans=plans)
     if {*settings.derived, *settings.label_fields} & set(settings.input_fields):
         events = _without_inputs(events, _are_not_events(settings, fields, events))
     if settings.upsert:
@@ -37,6 +36,21 @@ def read_labels(settings: ModelSettings, fields: FieldReader) -> Events:
     for row in np.flatnonzero(~_have_id_and_label(events)).tolist():
         fields.rejections.setdefault(row, Rejection("not_a_label", needs))
     return replace(events, rejections=fields.rejections)
+
+
+def event_times(settings: ModelSettings, events: Events) -> Floats:
+    """NaN for a row that only announces plans: its time says nothing of where the stream is."""
+    assert events.times is not None
+    if not settings.planned:
+        return events.times
+    return np.where(screen(settings, events).is_plan, np.nan, events.times)
+
+
+def _table(fields: FieldReader, names: tuple[str, ...]) -> Floats:
+    table = np.empty((fields.count, len(names)))
+    for position, name in enumerate(names):
+        table[:, position] = fields.numbers(name)
+    return table
 
 
 def _read_all_but_inputs(settings: ModelSettings, fields: FieldReader) -> Events:

@@ -11,6 +11,7 @@ from datetime import timedelta
 import numpy as np
 
 from stream_gd.config.model import ModelSettings
+from stream_gd.formats.rules.events import event_times
 from stream_gd.learning.events import Events, Floats
 from stream_gd.learning.results import Results
 from stream_gd.service.job import Job
@@ -49,7 +50,7 @@ class BulkLoad:
     def note(self, events: Events, stamps: Floats, more: bool) -> None:
         """Before they are learned. `more` says that other records are waiting behind them."""
         assert events.times is not None
-        labels, timed = ~np.isnan(events.labels), np.isfinite(events.times)
+        labels, timed = ~np.isnan(events.labels), np.isfinite(event_times(self._model, events))
         if self.caught_up and not (labels.all() and np.isnan(events.values).all()):
             self._begin(BulkSigns())
         self._seen_labels |= bool(labels.any())

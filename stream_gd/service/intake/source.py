@@ -101,8 +101,8 @@ class Source:
             records = Part(self._held, slice(self._taken + known, self._taken + count))
             times, step = np.full(len(records), np.nan), 1 if self.labels else -1
             for batch in codec.decode(records, labels=self.labels):
-                if (own := batch.events.times) is not None:
-                    times[batch.messages[::step]] = own[::step]
+                known_rows = np.flatnonzero(~np.isnan(own := batch.times))[::step]
+                times[batch.messages[known_rows]] = own[known_rows]
             self._times = np.append(self._times, times)
         return self._times[:count]
 

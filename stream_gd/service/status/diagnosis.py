@@ -34,6 +34,7 @@ class Diagnosis:
         """Each review's new events, the latest first."""
         self._unreviewed, self._due = Tally(), math.inf
         self._has_learned = False
+        self._unseen_plans = dict(enumerate(job.model.planned))
         self._rejection = ""
         self._disorder: dict[str, None] = {}
         """Sentences on what was read out of order since the last review."""
@@ -44,12 +45,16 @@ class Diagnosis:
         now = self._job.clock()
         if work.batches:
             self._disorder |= dict.fromkeys(self._disorders(intake))
-        for _, _, results, _, rejections in work.batches:
+        for _, events, results, _, rejections in work.batches:
+            if self._unseen_plans and events.plans is not None:
+                for column in np.flatnonzero(np.isfinite(events.plans).any(axis=0)).tolist():
+                    self._unseen_plans.pop(column, None)
             if rejections:
                 cause, self._rejection = rejections[0]
                 topic = self._job.service.rejected_topic
                 self._warn(cause, f"An event went to the topic {topic!r}: {self._rejection}")
             self._unreviewed += results.tally
+            del self._unreviewed.outcomes["planned"]  # a flood of them is no evidence
             self._due = min(self._due, now + _REVIEW_SECONDS)
             self._check_divergence(results, models)
             _report_changes(results)
@@ -72,6 +77,8 @@ class Diagnosis:
         never_seen = any(0 < tally.answered == tally.missing[name] for name in model.features)
         telling = count >= _RECENT_EVENTS or never_seen or not self._has_learned
         sentences = diagnose(model, tally) if telling else []
+        for name in self._unseen_plans.values() if count >= _RECENT_EVENTS else ():
+            sentences.append(f"No event has had a value for the --planned field {name!r}.")
         self.text, self.unlearned_share = None, unlearned_share(tally) if telling else 0.0
         if sentences:
             subject = re.sub(r"[\d,.%]+", "", sentences[0])

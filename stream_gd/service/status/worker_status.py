@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from stream_gd.baseline.scores import Errors, Scores
+from stream_gd.baseline.step_scores import StepScores
 from stream_gd.config.model import ModelSettings
 from stream_gd.config.service import ServiceSettings
 from stream_gd.learning.events import Events
@@ -64,6 +65,8 @@ class WorkerStatus:
     last_batch: tuple[Events, Results] | None = None
     """One of the latest commit's."""
     baseline: Scores | None = None
+    steps: StepScores | None = None
+    """With `--step`."""
 
     @property
     def healthy(self) -> bool:
