@@ -76,7 +76,7 @@ class Backtest:
             key_errors={window: KeyErrors() for window in self.learners},
             quantiles={each: QuantileScores(experiment.model.quantiles) for each in self.learners},
         )
-        model = experiment.model
+        model = next(iter(experiment.learned_by.values()))  # which knows of the delay's ids
         self._announcer = Announcer(model) if model.planned else None
         self.paths = {
             each: PathJoin(model) for each in self.learners if model.step or options.forecasts

@@ -87,6 +87,7 @@ class PathJoin:
         if not (self._paths and (self._added or at_end)):
             return {}
         paths, labels = _joined(self._paths), _joined([_NO_LABEL, *self._labels])
+        self._paths.clear()
         clock = np.inf if at_end else self._advance_clock()
         series_of = partial(_series, self._splits(labels))
         series, known = series_of(paths["names"]), _Labels(labels, series_of, self._near)

@@ -403,6 +403,8 @@ def test_predictions_as_avro_say_what_json_ones_do(registry):
         "stale": False,
         "forecast_time": None,
         "quantiles": None,
+        "unplanned": False,
+        "path": None,
     }
     for message, row in zip(run.predictions, Pipeline(**settings).send(*rows).answers, strict=True):
         del row["tags"]

@@ -136,3 +136,25 @@ def read_lines(lines, model):
 def read_table(table, model):
     fields = table_fields(table, model)
     return read_events(model, fields), fields.rejections
+
+
+DAY = 86400
+PATHS = {"target": "y", "features": "", "time": "t", "key": "shop", "planned": "promo"}
+PATHS |= {"horizon": "3d", "step": "1d", "quantiles": "0.1,0.9", "interval": 0.5}
+
+
+def sales(days):
+    """Two shops, which sell half as much again on a promotion."""
+    return [
+        {"t": day * DAY, "shop": shop, "promo": promo, "y": size * (2 + promo) + day % 4}
+        for day in range(days)
+        for shop, size in (("a", 10), ("b", 500))
+        for promo in [(day * day + size) % 11 < 4]
+    ]
+
+
+def announced(rows, days=3):
+    """With the plans that replay would announce, each just ahead of the rows that need it."""
+    plans = [(row["t"] - days * DAY, 0, row | {"y": None}) for row in rows]
+    events = [(row["t"], 1, row) for row in rows if row["y"] is not None]
+    return [row for *_, row in sorted(plans + events, key=lambda each: each[:2])]
