@@ -7,8 +7,9 @@ from itertools import repeat
 
 import numpy as np
 
-from stream_gd.backtest.sorting import FileEvents, compact, joined, taken
+from stream_gd.backtest.sorting import FileEvents
 from stream_gd.config.model import ModelSettings
+from stream_gd.formats.interleaving import interleaved
 from stream_gd.formats.rules.events import event_times
 from stream_gd.learning.events import Events, Floats, Integers
 from stream_gd.learning.inputs.screening import screen
@@ -42,12 +43,9 @@ class Announcer:
         ready = np.flatnonzero(self._due <= reach[-1])
         places = np.append(reach.searchsorted(self._due[ready]), np.arange(count))
         self._due[ready], order = np.inf, np.argsort(places, kind="stable")
-        positions = np.flatnonzero(order >= len(ready))
-        plans = replace(taken(self._waiting[0], ready), ids=events.ids and [None] * len(ready))
-        rejections = {positions.item(row): why for row, why in events.rejections.items()}
-        return replace(
-            taken(joined([compact(plans), compact(events)]), order), rejections=rejections
-        ), positions
+        plans = interleaved(self._waiting, ready)
+        plans = replace(plans, ids=[None] * len(ready)) if events.ids else plans
+        return interleaved([plans, events], order), np.flatnonzero(order >= len(ready))
 
     def _reach(self, events: Events) -> Floats:
         """By row, the latest time that has been forecast in the batch."""
@@ -56,20 +54,15 @@ class Announcer:
         return np.fmax.accumulate(np.append(-np.inf, ends))[1:]
 
     def _note(self, events: Events) -> None:
-        screened, count = screen(self._model, events), len(events)
         assert events.plans is not None
         assert events.times is not None
-        usable = (screened.is_event | screened.is_plan) & ~np.isnan(events.plans).all(axis=1)
-        bare = replace(events, labels=np.full(count, np.nan), ids=None)
-        plans, gaps = taken(compact(bare), np.flatnonzero(usable)), []
-        times = events.times[usable]
-        for time, *series in zip(
-            times.tolist(), plans.keys or repeat(None), *plans.groups, strict=False
-        ):
-            gaps.append(abs(time - self._previous.get(name := tuple(series), np.inf)))
-            self._previous[name] = time
-        left = np.flatnonzero(self._due < np.inf)
-        self._waiting = [
-            joined([*(compact(taken(each, left)) for each in self._waiting), compact(plans)])
-        ]
-        self._due = np.append(self._due[left], times - _NEAR * np.minimum(gaps, self._step))
+        screened, has_plans = screen(self._model, events), ~np.isnan(events.plans).all(axis=1)
+        rows, gaps = np.flatnonzero((screened.is_event | screened.is_plan) & has_plans), []
+        plans = interleaved([replace(events, labels=events.labels * np.nan, ids=None)], rows)
+        times = events.times[rows]
+        for time, *own in zip(times.data, plans.keys or repeat(""), *plans.groups, strict=False):
+            gaps.append(abs(time - self._previous.get(series := tuple(own), np.inf)))
+            self._previous[series] = time
+        due = np.append(self._due, times - _NEAR * np.minimum(gaps, self._step))
+        left = np.flatnonzero(due < np.inf)
+        self._waiting, self._due = [interleaved([*self._waiting, plans], left)], due[left]

@@ -39,10 +39,19 @@ def in_time_order(
     model: ModelSettings, batches: Iterable[FileEvents], size: int
 ) -> Iterator[FileEvents]:
     parts, rejections, names = [], Rejections(), dict[str | None, str | None]()
+
+    def compact(columns: Sequence[Any]) -> Any:
+        """A name is held once, however many rows have it."""
+        if not isinstance(column := columns[0], list):
+            return column
+        return np.fromiter(map(names.setdefault, column, column), object, len(column))
+
     for events, numbers, _, first_line, label_times in batches:
         rejections |= {numbers.item(row): why for row, why in events.rejections.items()}
-        parts.append((compact(events, names), label_times, first_line, event_times(model, events)))
-    whole = joined([part[0] for part in parts])
+        parts.append(
+            (_combined([events], compact), label_times, first_line, event_times(model, events))
+        )
+    whole = _combined([part[0] for part in parts], np.concatenate)
     due = None if label_times is None else np.concatenate([part[1] for part in parts])
     first_line, own = parts[0][2], np.concatenate([part[3] for part in parts])
     parts.clear()
@@ -57,33 +66,17 @@ def in_time_order(
     is_rejected = np.isin(order, list(rejections))
     for start in range(0, len(order), size):
         rows = order[start : start + size]
-        events = taken(whole, rows)
+        events = _taken(whole, rows)
         for at in np.flatnonzero(is_rejected[start : start + size]).tolist():
             events.rejections[at] = rejections[rows.item(at)]
         share = (start + len(rows)) / len(order)
         yield FileEvents(events, rows, share, first_line, None if due is None else due[rows])
 
 
-def compact(events: Events, names: dict[str | None, str | None] | None = None) -> Events:
-    """With arrays for lists, for `joined` and `taken`. Each of `names` is held only once."""
-    known = {} if names is None else names
-
-    def as_array(columns: Sequence[Any]) -> Any:
-        if not isinstance(column := columns[0], list):
-            return column
-        return np.fromiter(map(known.setdefault, column, column), object, len(column))
-
-    return _combined([events], as_array)
-
-
-def joined(parts: Sequence[Events]) -> Events:
-    return _combined(parts, np.concatenate)
-
-
-def taken(whole: Events, rows: Integers) -> Events:
+def _taken(whole: Events, rows: Integers) -> Events:
     def take(columns: Sequence[Any]) -> Any:
-        own = columns[0][rows]
-        return own.tolist() if own.dtype == object else own
+        taken = columns[0][rows]
+        return taken.tolist() if taken.dtype == object else taken
 
     return _combined([whole], take)
 

@@ -11,12 +11,12 @@ from stream_gd.broker.interface import Records
 from stream_gd.formats.batches import MessageBatch
 from stream_gd.formats.codec import Codec
 from stream_gd.formats.encode.replies import Packs
+from stream_gd.formats.interleaving import interleaved, share_of
 from stream_gd.learning.events import Events, Floats, Integers, Rejection
 from stream_gd.learning.results import Results, Tally, concatenated
 from stream_gd.service.commit import Processed
 from stream_gd.service.intake.bulk import BulkLoad
 from stream_gd.service.intake.reading import Run
-from stream_gd.service.interleaving import interleaved, share_of
 from stream_gd.service.job import Job
 from stream_gd.service.state.cursor import Cursor
 from stream_gd.service.state.learners import Learners

@@ -51,3 +51,16 @@ def test_a_misspelt_planned_field_is_named():
     rig.drain()
     rig.run(2)
     assert "Should 'promoo' be 'promo'?" in worker.status().diagnosis
+
+
+def test_plans_go_with_late_labels_from_their_own_topic():
+    rig = Rig(model_of(**PATHS | {"id": "id", "features": "x"}), label_topic="labels")
+    rows = [row | {"id": at, "x": at % 3} for at, row in enumerate(sales(20))]
+    rig.send_json({name: row[name] for name in ("t", "shop", "promo")} for row in rows)
+    rig.send_json(row | {"y": None} for row in rows)
+    rig.send_json(rows, Partition("labels", 0))
+    worker = rig.start()
+    rig.drain()
+    assert (len(rig.predictions), rig.dead_letters) == (40, [])
+    assert not any(step.get("unplanned") for step in published(rig)[20][1])
+    assert worker.status().steps.by_step()[0]["scored"] == 36
