@@ -212,7 +212,7 @@ class ModelSettings(CorrectionSettings, FieldSettings):
 
     @property
     def forecasts(self) -> bool:
-        """Whether series may have forecasters, which ordinary predictions of sparse ones use."""
+        """Whether series may have forecasters, as sparse ones do even without a horizon."""
         return self.corrects and bool(self.horizon or self.season_periods)
 
     @property
