@@ -12,7 +12,7 @@ _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday",
 
 _SIGNALS_SHOWN = 6
 _FOLLOWED = {
-    ("season",): "the seasons",
+    ("season", "smoothing"): "the seasons",
     ("group",): "the groups",
     ("quick_fit", "short_fit"): "sudden changes in the weights",
     ("feature_",): "how the features have moved",

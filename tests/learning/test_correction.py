@@ -306,7 +306,7 @@ def test_memory_is_counted_and_a_key_pays_for_the_slots_it_visits():
 
     hourly = shop_events(30_000, step=60.0, keys=100)
     daily = replace(hourly, times=hourly.times // DAY * DAY)
-    assert size(hourly[:500]) < 8600 + 5 * 200  # the model and its five rows
+    assert size(hourly[:500]) < 8900 + 5 * 200  # the model and its five rows
     assert size(hourly, time="t") > size(daily, time="t") + 20_000
     long_names = ([f"{row:10000}" for row in range(200)], ["a"] * 200)
     with pytest.raises(LimitError, match="--max-memory"):

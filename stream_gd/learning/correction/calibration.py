@@ -113,7 +113,7 @@ def _link(block: Floats, history: History, question: Question, slopes: Floats) -
         return _chance(values, history, question, slopes)
     value = estimate * (1.0 + values[SLOPE] * question.share) + values[SHIFT] * question.unit
     softness = FIRST_SOFTNESS * question.unit * math.exp(values[SOFTNESS])
-    expected, by_value, slopes[SOFTNESS] = value, 1.0, 0.0
+    expected, by_value, slopes[SOFTNESS] = float(value), 1.0, 0.0
     if history.floor == 0.0:
         expected, by_value, slopes[SOFTNESS] = squareplus(value, softness)
     slopes[SHIFT], slopes[SLOPE] = by_value * question.unit, by_value * estimate * question.share

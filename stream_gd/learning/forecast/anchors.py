@@ -90,6 +90,13 @@ def answer(
             quantiles[j] += share * models.shifts[entry, at, j]
         size += share * habits[at].growth * asked.unit
         skew, to_rate = skew + share * habits[at].skew, to_rate + share * habits[at].to_rate
+    if part > 0.0:  # a whole season ahead the last label is good, and a step from there useless
+        near, far = (
+            models.weights[entry, low, LAST_LABEL],
+            models.weights[entry, low + 1, LAST_LABEL],
+        )
+        least = near if abs(near) < abs(far) else far
+        centre += (least - near - part * (far - near)) * signals[LAST_LABEL]
     asked.centre, asked.expected, asked.skewed = centre, size, centre + size * skew
     for j in range(len(quantiles)):
         quantiles[j] = max(centre + size * quantiles[j], quantiles[j - 1] if j else -math.inf)

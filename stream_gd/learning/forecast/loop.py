@@ -43,6 +43,7 @@ MOST_FAINT, MOST_SURGING = 30, 6  # such labels
 REMEMBERED = 1000  # labels, for which one of some kind is
 FAR_BELOW = 5.0  # expected errors
 UNDERSTUDY_ROWS = 200
+FURTHEST = 50.0  # one row's errors, by which the earlier stages may differ
 LEAST_CHANCE = 0.001
 
 
@@ -121,6 +122,7 @@ def forecast(
 
         # A label that the fit holds as wild may be a mistake.
         label, is_held = steps.labels[i], fitted.outcomes[outlooks.firsts[i]] == Outcome.HELD
+        is_held &= tracks.forecasters.at[track.forecaster].largest > 0.0  # as a first sale is
         learns = not (math.isnan(label + local_time) or is_held) and steps.masses[i] > 0.0
         last, has_none = outlooks.lasts[i], not track.forecaster
         others = fitted.predictions[last] + corrected.corrections[last]
@@ -231,8 +233,10 @@ def _answer(
         read(
             models, entry, outlooks.local_times[i, step], outlooks.holidays[i, step], asked, signals
         )
-        asked.others = others if step == len(path) else math.nan
-        features = features if math.isnan(asked.others) else others - asked.start
+        asked.others = math.nan
+        if step == len(path) and not math.isnan(others):
+            features = within(others - asked.start, FURTHEST * asked.unit)
+            asked.others = asked.start + features
         signals[FEATURES] = features if asked.is_informed else 0.0
         at -= int(step < models.anchor_steps[at])
         low, high = models.anchor_steps[at], models.anchor_steps[min(at + 1, len(models.leads) - 1)]

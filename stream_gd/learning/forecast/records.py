@@ -51,6 +51,8 @@ class Forecaster:
     first_label: float
     last_label: float  # less the effects of its date and plans; NaN on a holiday
     mean_label: float  # of the last few
+    plain_label: float  # the last, as it was
+    last_lead: float  # how much closer that has been than their mean
     magnitude: float  # of its labels
     largest: float
     error: float  # its typical size one row ahead, where the spread is 1

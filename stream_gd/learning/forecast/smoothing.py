@@ -37,7 +37,6 @@ from stream_gd.learning.forecast.records import (
     Smoother,
 )
 from stream_gd.learning.forecast.seasons import (
-    DAILY,
     PAGE,
     WEEKLY,
     Visit,
@@ -46,6 +45,7 @@ from stream_gd.learning.forecast.seasons import (
     rows_in_cycle,
     spacing_of,
 )
+from stream_gd.learning.inputs.sparse import DAILY
 from stream_gd.learning.kernels.calendar import DAY, MONTH, YEAR
 from stream_gd.learning.kernels.compiled import kernel, spliced, subroutine
 from stream_gd.learning.kernels.robust import ROUNDING, TINY, within
@@ -98,6 +98,8 @@ def read(
     for j in range(len(signals)):
         signals[j] = 0.0
     if not asked.is_informed:
+        if own.last_lead > 0.0 and time - own.clock.latest < 1.5 * spacing_of(own.clock):
+            asked.start = own.plain_label
         return count
     asked.start, last = plain, own.last_label
     if holiday:
@@ -122,6 +124,12 @@ def move_clock(models: Forecasters, entry: int, time: float, label: float) -> No
     """Before a label is read and learned."""
     own, clock = models.at[entry], models.at[entry].clock
     own.labels += 1
+    own.last_lead += (
+        MEAN_RATE
+        / 3.0
+        * (abs(label - own.mean_label) - abs(label - own.plain_label) - own.last_lead)
+    )
+    own.plain_label = label
     own.mean_label += max(MEAN_RATE, 1.0 / own.labels) * (label - own.mean_label)
     own.behind = own.behind + 1 if time < clock.latest else 0
     if own.labels == 1:

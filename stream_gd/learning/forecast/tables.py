@@ -114,8 +114,9 @@ class Forecasts(Part):
         """Good until a table grows."""
         stock, page_stock, plan_stock = (pool.stock() for pool in self.pools)
         own = self.declared("forecaster")
+        given: dict[str, Any] = own | self._shared
         forecasters = Forecasters(
-            **own | self._shared,
+            **given,
             cells=self["cells"],
             stock=stock,
             page_stock=page_stock,

@@ -39,6 +39,8 @@ class Split:
     longest: float  # of the gaps between events
     shortest_alike: float  # and of those between two with the same levels
     together: float  # a forgetting count
+    plan_time: float  # these two are the last announcement's
+    plan_mark: int
 
 
 class Identities(NamedTuple):
@@ -154,9 +156,13 @@ def _split(
         if steps.fresh[i]:
             splits[steps.slots[i]] = blank
         depths[i] = splits[steps.slots[i]].depth
+        key, (groups, categories) = splits[steps.slots[i]], identities.marks[i]
+        if steps.actions[i] == Action.ANNOUNCE and key.events <= FIRST_EVENTS:  # plans come first
+            if key.plan_mark and groups != key.plan_mark and steps.times[i] == key.plan_time:
+                depths[i] = key.depth = max(key.depth, BY_GROUPS)
+            key.plan_time, key.plan_mark = steps.times[i], groups
         if not answers[i]:
             continue
-        key, (groups, categories) = splits[steps.slots[i]], identities.marks[i]
         gap = abs(steps.times[i] - key.time) if key.events else math.inf
         differs = BY_ALL if categories != key.categories_mark else WHOLE
         differs = BY_GROUPS if groups != key.groups_mark else differs

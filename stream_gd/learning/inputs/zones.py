@@ -37,7 +37,7 @@ def shifted(times: Floats, spans: Sequence[timedelta], zone: str, sign: int = 1)
     if len(spans) > 1 and sign > 0:  # the steps of a path are even, even across a change of clocks
         by_clock &= by_clock[0]
     if not (months.any() or (by_clock.any() and seconds.any() and zone != "UTC")):
-        return plain
+        return np.asarray(plain)
     wall = wall_clock(times, zone)[:, None]
     later = np.where(months != 0, _months_later(wall, months), wall + seconds)
     later = instants(later.ravel(), zone).reshape(later.shape)
