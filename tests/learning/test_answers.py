@@ -53,7 +53,7 @@ def test_totals_agree_with_seasons_and_groups_in_use(kind, varies):
         totals += predictions.sum(), events.labels[800:].sum()
         assert predictions.min() > 0
         follows = varies and np.corrcoef(predictions, level[800:])[0, 1]
-        assert not varies or follows > (0.1 if kind == "spend" else 0.6)
+        assert not varies or follows > (0.3 if kind == "spend" else 0.6)
     assert totals[0] == pytest.approx(totals[1], rel=0.03)
 
 

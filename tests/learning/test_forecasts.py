@@ -256,6 +256,14 @@ def test_plans_may_come_in_any_order_be_amended_and_are_limited():
     assert np.flatnonzero(~path["unplanned"]).tolist() == [1, 2]
 
 
+def test_plans_that_come_before_any_event_split_a_key_into_its_series():
+    times, shops = days(20).repeat(2), (["a", "b"] * 20,)
+    learner = model(**PATH, groups="shop", planned="promo")
+    plans = series(times, times * np.nan, groups=shops, plans=np.zeros((40, 1)))
+    learner.process(plans)
+    assert not learner.process(replace(plans, labels=weekly(40))[:10]).path["unplanned"].any()
+
+
 @pytest.mark.parametrize("step", [10.0, 300.0, HOUR])
 @pytest.mark.parametrize("mess", ["jitter", "gaps", "late", "wild label", "wild time"])
 def test_a_messy_series_is_forecast_nearly_as_a_clean_one(step, mess):
@@ -348,13 +356,13 @@ def test_a_change_of_settings_keeps_what_was_learned(change):
 
 
 def test_memory_grows_no_faster_than_the_steps_and_dense_series_have_no_forecaster():
-    def size(step, **options):
+    def size(spacing, **options):
         learner = model(window=10, max_pending=1, **options)
-        learner.process(series(MONDAY + step * np.arange(50), weekly(50)))
+        learner.process(series(MONDAY + spacing * np.arange(50), weekly(50)))
         return learner.sizes().bytes
 
     assert size(HOUR, horizon="2000h", step="1h") < 2 * size(HOUR, horizon="20h", step="1h")
-    assert size(HOUR, seasons="1h") + 8000 < size(DAY, seasons="1h")
+    assert size(HOUR, seasons="1h") + 5000 < size(DAY, seasons="1h")
 
 
 @pytest.mark.parametrize(

@@ -139,8 +139,10 @@ def test_the_reported_error_is_that_of_an_independent_join(
         whole, **{n: getattr(whole, n)[places] for n in ("predictions", "forecast_times")}
     )
     errors, tally = joined_errors(answers, times, labels, names), whole.tally + parts[2].tally
-    assert tally.scored == np.isfinite(errors).sum() > 20
-    assert tally.absolute_error == pytest.approx(np.nansum(errors))
+    # With jitter, the very first events do not yet show that they are of different series.
+    unsure = shops if jitter and shops > 1 and role != "key" else 0
+    assert 20 < np.isfinite(errors[unsure:]).sum() <= tally.scored <= np.isfinite(errors).sum()
+    assert np.nansum(errors[unsure:]) - 1e-6 < tally.absolute_error < np.nansum(errors) + 1e-6
 
 
 @pytest.mark.parametrize(("role", "column"), [("groups", "groups"), ("categorical", "levels")])

@@ -20,7 +20,7 @@ SHIFT, SLOPE, SOFTNESS, ODDS, BY_ODDS, BY_FIT, BY_NETWORK = range(len(PARAMETERS
 VALUES, CERTAINTY = range(2)
 """A series' block has the values, and then how far their covariance is below the first."""
 
-# Sizes are in root mean square errors, which for a yes or no start from that of a coin.
+# Sizes are in root mean square errors, or if it is less, the mean label.
 FIRST_VARIANCES = (0.1**2, 0.6**2, 0.5**2, 0.35**2, 0.3**2, 0.3**2, 0.5**2)
 FIRST_SOFTNESS, NEAR, FAR_BELOW = 0.15, 3.0, 5.0
 RATE, FORGETTING = 0.003, 1e-5
@@ -46,7 +46,8 @@ def calibrated(
     """A line that has so far been positive still crosses 0, if by far more than it ever misses."""
     estimate, size = question.fit + question.correction, math.sqrt(own.variance)
     if history.ceiling == 1.0:
-        size = math.sqrt((own.variance * own.labels + 0.25) / (own.labels + 1))
+        rarer = max(min(history.mean_label, 1.0 - history.mean_label), 0.0)
+        size = 1.7 * rarer + 1.0 / (own.labels + 2)
     elif not size and history.floor == 0.0:
         size = max(-estimate, 0.0) * (own.labels < 3)
     question.unit, question.share = size, 0.0
@@ -55,8 +56,8 @@ def calibrated(
             return estimate
         # Noise that is large beside the labels is skewed, and the more so the higher they are.
         question.share = (size / (abs(own.centre) + size + TINY)) ** 2
-        # Where nearly all labels are 0, the estimate is a small part of their mean.
-        question.share *= min(max(FIRST_SOFTNESS * size / (abs(own.centre) + TINY), 1.0), 5.0)
+        if own.labels:  # or the floor alone would lift a rare label's mean by half
+            question.unit = min(size, abs(history.mean_label))
     return _link(block, history, question, scratch[0])
 
 
@@ -71,7 +72,7 @@ def calibrate(
     scratch: Floats,
 ) -> None:
     slopes, gains, estimate = scratch[0], scratch[1], question.fit + question.correction
-    expected, size = _link(block, history, question, slopes), question.unit
+    expected, size = _link(block, history, question, slopes), math.sqrt(own.variance)
     error, variance = label - expected, own.variance
     own.labels += 1
     rate = max(RATE, 1.0 / own.labels)
@@ -87,7 +88,7 @@ def calibrate(
         variance = expected * (1.0 - expected)
         block[VALUES, ODDS] += PULL_ON_ODDS * pull
     elif history.floor == 0.0:  # as that of a count
-        block[VALUES, SLOPE] += PULL_ON_SLOPE * pull
+        block[VALUES, SLOPE] += PULL_ON_SLOPE * pull * min(10.0 * question.share, 1.0)
         variance *= (expected + 0.1 * size) / (abs(own.centre) + 0.1 * size + TINY)
         slopes[SOFTNESS] *= estimate < NEAR * size  # further off it would only mimic the shift
     variance = max(variance, error * error / min(WILD, own.labels)) * own.mass / mass

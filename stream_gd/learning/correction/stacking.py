@@ -36,6 +36,7 @@ class Stack:
     sums: FitState
     typical: float  # the size of its errors
     squares: float  # their mean
+    zeros: float  # their share of the labels
     unit: float  # near `typical`, but steady: the error of a row whose mass is 1
     unsolved: int  # rows since the last descent
     last_size: float  # of the last error
@@ -84,8 +85,8 @@ def propose(
 
 @kernel
 def usual_error(stack: Stack) -> float:
-    """It goes by the squares too, so that where most labels are 0, a sale is no outlier."""
-    return max(stack.typical, math.sqrt(stack.squares))
+    """Where most labels are 0 it is about the size of the others, since a sale is no outlier."""
+    return max(stack.typical, math.sqrt(stack.squares / (1.001 - stack.zeros)))
 
 
 @kernel
@@ -121,6 +122,7 @@ def learn_weights(
     stack.run_size, stack.last_size = min(size, stack.last_size), size
     stack.typical += max(TYPICAL_RATE, 1.0 / rows) * (believed - stack.typical)
     stack.squares += max(TYPICAL_RATE, 1.0 / rows) * (believed * believed - stack.squares)
+    stack.zeros += max(TYPICAL_RATE, 1.0 / rows) * (int(label == 0.0) - stack.zeros)
     # Or rows from a spell without errors would outweigh all that follow.
     stack.unit = min(max(stack.unit, stack.typical / UNIT_RANGE), stack.typical * UNIT_RANGE)
     exchange(fit, row, mass * _mass_of(stack, error), row, 0.0)

@@ -108,7 +108,7 @@ def forecast(
         if action in (Action.RELABEL, Action.REMOVE) or not series:
             continue
         track, plans = tracks.at[series], outlooks.plans[i]
-        if action <= Action.ANSWER_AND_KEEP and not outlooks.wanted[i]:
+        if action <= Action.ANSWER_AND_KEEP and not outlooks.marks.wanted[i]:
             _stop(tracks.forecasters, track)
             event.born = 0
             continue
@@ -122,8 +122,15 @@ def forecast(
 
         # A label that the fit holds as wild may be a mistake.
         label, is_held = steps.labels[i], fitted.outcomes[outlooks.firsts[i]] == Outcome.HELD
-        is_held &= tracks.forecasters.at[track.forecaster].largest > 0.0  # as a first sale is
+        is_held &= (
+            tracks.forecasters.at[track.forecaster].largest > 0.0
+        )  # unless it is a first sale
         learns = not (math.isnan(label + local_time) or is_held) and steps.masses[i] > 0.0
+        gap, earlier = outlooks.marks.before[i]
+        if not (
+            math.isnan(earlier + local_time) or track.forecaster
+        ):  # it took a second event to show the pace
+            _learn(tracks, series, time - gap, local_time - gap, 0 * holiday, earlier)
         last, has_none = outlooks.lasts[i], not track.forecaster
         others = fitted.predictions[last] + corrected.corrections[last]
         if action == Action.LEARN_KEPT or outlooks.repeats_latest:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_gd.config.model import ModelSettings
-from stream_gd.learning.events import Events, Flags, Floats, Integers
+from stream_gd.learning.events import Events, Floats, Integers
 from stream_gd.learning.inputs.holidays import holiday_numbers
+from stream_gd.learning.inputs.sparse import Marks
 from stream_gd.learning.inputs.steps import Steps
 from stream_gd.learning.inputs.zones import shifted, wall_clock
 
@@ -18,8 +19,7 @@ class Outlooks(NamedTuple):
     firsts: Integers
     lasts: Integers
     """The first and the last of the steps that each became."""
-    wanted: Flags
-    """The event's series is to have a forecaster."""
+    marks: Marks
     times: Floats
     """The event's own, and then that of each step of its path."""
     local_times: Floats
@@ -32,7 +32,7 @@ class Outlooks(NamedTuple):
 
 
 def outlooks_of(
-    settings: ModelSettings, events: Events, steps: Steps, sources: Integers, wanted: Flags
+    settings: ModelSettings, events: Events, steps: Steps, sources: Integers, marks: Marks
 ) -> Outlooks:
     """`sources` has, for each step that the stages take, the one of these that it came from."""
     own, places, origins = np.arange(len(steps.rows)), slice(None), steps.times
@@ -45,7 +45,7 @@ def outlooks_of(
         steps,
         firsts=np.searchsorted(sources, own),
         lasts=np.searchsorted(sources, own, "right") - 1,
-        wanted=wanted,
+        marks=marks,
         times=times[places],
         local_times=local_times[places],
         holidays=holiday_numbers(local_times, settings.holidays)[places],

@@ -16,7 +16,7 @@ from stream_gd.learning.inputs.join.tables import LabelJoin
 from stream_gd.learning.inputs.outlooks import Outlooks, outlooks_of, tried_plans
 from stream_gd.learning.inputs.screening import Screened, screen
 from stream_gd.learning.inputs.series import SEPARATOR, Series
-from stream_gd.learning.inputs.sparse import SparseSeries
+from stream_gd.learning.inputs.sparse import SparseSeries, marks_for
 from stream_gd.learning.inputs.steps import Action, Steps, plain_steps
 from stream_gd.learning.inputs.waiting.pairing import Ended
 from stream_gd.learning.inputs.waiting.tickets import Tickets
@@ -66,9 +66,10 @@ class Planner:
         if self.tickets:
             ended = Ended(ids, np.array(freed, np.int64).reshape(-1, 2))
             paired, sources = self.tickets.pair(placed, identities, ended, self._due(steps.times))
-        wanted, outlooks = self.sparse.mark(placed) if self.sparse else placed.answers, None
-        if self.settings.forecasts and wanted is not None:
-            outlooks = outlooks_of(self.settings, events, placed, sources, wanted)
+        marks = self.sparse and self.sparse.mark(placed)
+        if self.settings.forecasts and self.settings.horizon:
+            marks = marks_for(placed.answers)
+        outlooks = outlooks_of(self.settings, events, placed, sources, marks) if marks else None
         return Plan(self._localised(paired), screened, keys, steps.labels, outlooks)
 
     def ask(self, events: Events, levels: Integers) -> Plan:
@@ -82,7 +83,9 @@ class Planner:
         asked = self._place(events, asked, keys, None)[0]
         outlooks = None
         if self.store["forecaster"].used > 1 or (self.settings.forecasts and self.settings.horizon):
-            outlooks = outlooks_of(self.settings, events, asked, asked.rows, asked.answers)
+            outlooks = outlooks_of(
+                self.settings, events, asked, asked.rows, marks_for(asked.answers)
+            )
         asked = asked._replace(times=self._due(steps.times))
         return Plan(self._localised(asked), screened, keys, steps.labels, outlooks)
 
@@ -95,7 +98,7 @@ class Planner:
             slots=self.keys.find([key])
         )
         own = steps._replace(series=np.array([series]))
-        outlooks = outlooks_of(settings, event, own, steps.rows, steps.answers)
+        outlooks = outlooks_of(settings, event, own, steps.rows, marks_for(steps.answers))
         outlooks = outlooks._replace(
             repeats_latest=True, tried=tried_plans(outlooks.times[0], plans)
         )
