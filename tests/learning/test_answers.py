@@ -62,7 +62,7 @@ def test_a_slow_sellers_total_is_within_its_noise_in_its_first_year(rate):
     sales = np.random.default_rng(0).poisson(rate, (20, 365))
     totals = np.array([np.nansum(daily(each).predictions) for each in sales])
     assert (np.abs(totals - sales.sum(axis=1)) < 3 * np.sqrt(365 * rate)).all()
-    assert totals.sum() == pytest.approx(sales.sum(), rel=0.05)
+    assert totals.sum() == pytest.approx(sales.sum(), abs=2 * np.sqrt(sales.sum()))
 
 
 def test_totals_go_by_the_sample_weights():
