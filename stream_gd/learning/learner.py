@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any, Self
 
 import numpy as np
@@ -10,11 +11,11 @@ from pydantic import ByteSize
 from stream_gd.config.model import ModelSettings
 from stream_gd.learning.events import Events, Floats, Integers
 from stream_gd.learning.fit.restoring import descend_on_new_sums
+from stream_gd.learning.forecast.loop import forecast
 from stream_gd.learning.inputs.columns import NO_COLUMN, Columns
 from stream_gd.learning.inputs.join.ids import Stage
 from stream_gd.learning.inputs.join.tables import ROWS_BETWEEN_TIDYING
 from stream_gd.learning.inputs.screening import screen
-from stream_gd.learning.inputs.steps import plain_steps
 from stream_gd.learning.kernels.calendar import DAY
 from stream_gd.learning.merged_sums import MergedSums
 from stream_gd.learning.results import Outcome, Results, Status, by_row, concatenated, with_paths
@@ -206,12 +207,16 @@ def warm_up(settings: ModelSettings | None = None) -> None:
 
 def warm_up_all_but_the_fit() -> None:
     """For a second process, while the first compiles the fit's loop, which takes as long."""
-    learner = Learner(ModelSettings(target="y", features=("x",)))
+    learner = Learner(ModelSettings(target="y", features=("x",), horizon=timedelta(hours=1)))
     stages, events = learner._state.stages, Events(np.empty((0, 1)), np.empty(0))
-    steps = plain_steps(events, np.empty(0, np.bool_), stages.columns.look_up(events))
-    _, correctors, scorers = stages.arrays()
-    run(None, None, correctors, scorers, steps, stages.blank(0), False)
-    _warm_up_reading(learner)
+    plan = learner._state.planner.ask(events, stages.columns.look_up(events))
+    (_, correctors, scorers), outputs = stages.arrays(), stages.blank(0)
+    run(None, None, correctors, scorers, plan.steps, outputs, False)
+    _warm_up_reading(Learner(ModelSettings(target="y", features=("x",))))
+    assert stages.forecasts
+    assert plan.outlooks
+    paths = stages.forecasts.blank(0)  # last, since many streams never need it
+    forecast(stages.forecasts.arrays(), plan.outlooks, *outputs[:2], paths, False)
 
 
 def _warm_up_reading(learner: Learner) -> None:

@@ -135,12 +135,9 @@ class Stages:
         for table, entries in (used | {"cell": outputs.corrected.cells}).items():
             self.store[table].touch(entries)
         results, settings = self._results(steps, outputs, trace, explain), self.columns.settings
-        if not (
-            self.forecasts
-            and outlooks
-            and paths is not None
-            and (settings.step or settings.planned or outlooks.repeats_latest)
-        ):
+        if not (self.forecasts and outlooks and paths is not None):
+            return results, None
+        if not (settings.step or settings.planned or outlooks.repeats_latest):
             return results, None
         if settings.clip:
             limits: Any = outputs.fitted.label_ranges[outlooks.lasts].T[..., None]

@@ -216,6 +216,7 @@ def test_the_kernels_agree_uncompiled():
         "test_horizon.py::test_keys_gaps_and_wrong_stamps_pair_only_what_belongs_together",
         "test_horizon.py::test_a_late_label_meets_the_forecast_for_its_events_time",
         "test_horizon.py::test_shops_in_one_model_each_get_their_own_label",
+        "test_forecasts.py::test_batches_restores_and_questions_change_no_path[True-options2]",
         "test_amending.py::test_a_corrected_label_replaces_the_first",
         "test_correction.py::test_a_stale_wild_and_late_stream_is_explained_in_full",
         "test_interactions.py::test_it_is_one_named_part_of_an_explanation_that_adds_up",

@@ -16,6 +16,7 @@ from stream_gd.learning.inputs.holidays import holiday_numbers
 from stream_gd.learning.kernels.calendar import LAST_DAY, date_of, weekdays_in
 from stream_gd.learning.learner import Learner
 from stream_gd.learning.results import Outcome, concatenated
+from stream_gd.learning.state import saving
 
 HOUR, DAY = 3600.0, 86_400.0
 MONDAY = 1_672_617_600.0  # 2 January 2023
@@ -299,7 +300,7 @@ def test_paths_stay_finite_on_any_scale_and_recover_from_another(scale):
 
 @pytest.mark.parametrize("options", [{}, {"horizon": "3d"}, {"horizon": "4d", "step": "1d"}])
 @pytest.mark.parametrize("late", [False, True])
-def test_batches_restores_evictions_and_questions_change_no_forecast(options, late):
+def test_batches_restores_and_questions_change_no_path(options, late):
     """Short enough to run uncompiled too, where every index is checked."""
     rng, count = np.random.default_rng(0), 160
     options = options | {"features": "x", "key": "k", "max_keys": 2, "holidays": "US"}
@@ -353,6 +354,28 @@ def test_a_change_of_settings_keeps_what_was_learned(change):
     learner = learner.reconfigured(model(**PATH | change).settings)
     told = learner.process(series(days(202)[200:], y[200:202])).predictions
     assert told == pytest.approx(weekly(216, 0)[214:], abs=5)
+
+
+def test_holidays_can_be_dropped_and_a_planned_field_added_while_events_wait():
+    options = PATH | {"features": "x", "id": "i", "label_timeout": "99d"}
+    events = series(days(20), weekly(20) * np.nan, np.ones((20, 1)), ids=list(map(str, range(20))))
+    learner = model(**options, holidays="US", planned="a")
+    learner.process(replace(events, plans=np.ones((20, 1))))
+    learner = learner.reconfigured(model(**options, planned="a,b").settings)
+    learner.process(replace(events, values=events.values * np.nan, labels=weekly(20))[:10])
+    path = learner.view().predict(events[10:11]).path[0]
+    assert path["unplanned"].all()
+    assert path["prediction"] == pytest.approx(weekly(25, 0)[11:], abs=12)
+
+
+def test_after_an_upgrade_the_correction_answers_until_the_forecaster_has_a_record():
+    y, learner = weekly(900), model(horizon="3d")
+    learner.process(series(days(400), y[:400]))
+    snapshot = saving.from_bytes(learner.save())
+    snapshot.saved.drop("forecast/")
+    told = Learner.load(saving.to_bytes(snapshot)).process(series(days(900)[400:], y[400:]))
+    errors = np.abs(told.predictions[:-3] - y[403:])
+    assert max(errors[:14].mean(), errors[-200:].mean()) < 3.5
 
 
 def test_memory_grows_no_faster_than_the_steps_and_dense_series_have_no_forecaster():

@@ -44,6 +44,7 @@ REMEMBERED = 1000  # labels, for which one of some kind is
 FAR_BELOW = 5.0  # expected errors
 UNDERSTUDY_ROWS = 200
 FURTHEST = 50.0  # one row's errors, by which the earlier stages may differ
+LONGEST_GAP = 4e8  # seconds; an event longer ago had a mistaken time
 LEAST_CHANCE = 0.001
 
 
@@ -97,12 +98,8 @@ def forecast(
             clear_entry(tracks.series_bytes, series)
         event = tracks.events[steps.entries[i]]
         if action == Action.LEARN_KEPT:
-            series, time, local_time, holiday = (
-                event.series,
-                event.time,
-                event.local_time,
-                event.holiday,
-            )
+            series, time = event.series, event.time
+            local_time, holiday = event.local_time, event.holiday
             if not event.born or event.born != tracks.at[series].born:
                 continue
         if action in (Action.RELABEL, Action.REMOVE) or not series:
@@ -120,16 +117,12 @@ def forecast(
         if len(plans) and not asking and action != Action.LEARN_KEPT:
             totals.plans_refused += int(not announce(tracks.plans, series, time, plans))
 
-        # A label that the fit holds as wild may be a mistake.
+        # A label that the fit holds as wild may be a mistake, unless it is a first sale.
         label, is_held = steps.labels[i], fitted.outcomes[outlooks.firsts[i]] == Outcome.HELD
-        is_held &= (
-            tracks.forecasters.at[track.forecaster].largest > 0.0
-        )  # unless it is a first sale
+        is_held &= tracks.forecasters.at[track.forecaster].largest > 0.0
         learns = not (math.isnan(label + local_time) or is_held) and steps.masses[i] > 0.0
-        gap, earlier = outlooks.marks.before[i]
-        if not (
-            math.isnan(earlier + local_time) or track.forecaster
-        ):  # it took a second event to show the pace
+        gap, earlier = outlooks.marks.before[i]  # it took a second event to show the spacing
+        if not (math.isnan(earlier + local_time) or track.forecaster or abs(gap) > LONGEST_GAP):
             _learn(tracks, series, time - gap, local_time - gap, 0 * holiday, earlier)
         last, has_none = outlooks.lasts[i], not track.forecaster
         others = fitted.predictions[last] + corrected.corrections[last]

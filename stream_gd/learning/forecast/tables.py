@@ -47,13 +47,16 @@ from stream_gd.learning.forecast.seasons import (
 )
 from stream_gd.learning.forecast.smoothing import STEADY
 from stream_gd.learning.inputs.columns import label_of
+from stream_gd.learning.inputs.holidays import HOLIDAYS
 from stream_gd.learning.kernels.calendar import LAST_DAY, MONTH, WEEK, YEAR, date_of
 from stream_gd.learning.kernels.compiled import dtype_of, new_record
 from stream_gd.learning.kernels.vectors import zeros
 from stream_gd.learning.storage.axes import Array, Axis
 from stream_gd.learning.storage.pools import Pool
-from stream_gd.learning.storage.saved import require
+from stream_gd.learning.storage.saved import Saved, require
 from stream_gd.learning.storage.tables import Part, Store, as_bytes
+
+LATEST_TIME = 1e12  # seconds, past the year 9999
 
 
 class Forecasts(Part):
@@ -172,15 +175,28 @@ class Forecasts(Part):
             YEAR / count, np.where(cells[:, VISITS], means, np.array(None)).tolist()
         )
 
-    def restore(self) -> None:
+    def restore(self, saved: Saved) -> None:
         for pool in self.pools:
             pool.restore()
-        rings, own = self["rings"], self["at"]
+        rings, own = (
+            self["rings"][: self.store["series"].used],
+            self["at"][: self.store["forecaster"].used],
+        )
         if not self._settings.planned:
             rings[:] = 0
+        if "plan value" in saved.labels:  # nothing has been announced of a new field
+            new = saved.axis("plan value").places_of(self._plan_values.labels) < 0
+            self["plans"][: self.store["plan page"].used, :, new] = math.nan
+        events = self["events"][: self.store["id"].used]
+        require((events["holiday"] >= 0) & (events["holiday"] < HOLIDAYS), "a holiday is unknown")
+        require(~(np.abs(events["local_time"]) > LATEST_TIME), "a waiting event has no time")
+        events["holiday"] *= bool(self._settings.holidays)
         in_ring = (rings["head"] >= 0) & (rings["head"] < PLAN_PAGE * PLAN_PAGES)
         require(in_ring & (rings["count"] >= 0) & (rings["count"] <= MOST_PLANS), "a plan is lost")
-        require(np.isfinite(own["clock"]["first"] + own["clock"]["latest"]), "a series has no time")
+        require(
+            np.abs([own["clock"]["first"], own["clock"]["latest"]]) < LATEST_TIME,
+            "a series has no time",
+        )
 
     def _declare(self, anchors: Axis, waiting: Axis, pages: Axis) -> None:
         settings, signals = self._settings, Axis("forecast signal", SIGNALS)
@@ -212,8 +228,6 @@ class Forecasts(Part):
         )
         cells = Axis.numbered("cell in page", PAGE), Axis("cell value", CELL)
         self.declare("cell page", cells=Array(float, cells))
-        values = (
-            Axis.numbered("plan in page", PLAN_PAGE),
-            Axis("plan value", ("time", *planned.labels)),
-        )
-        self.declare("plan page", plans=Array(float, values))
+        self._plan_values = Axis("plan value", ("time", *planned.labels))
+        places = Axis.numbered("plan in page", PLAN_PAGE)
+        self.declare("plan page", plans=Array(float, (places, self._plan_values)))

@@ -9,6 +9,7 @@ from stream_gd.learning.inputs.nearest import Spacing, note_spacing
 from stream_gd.learning.inputs.steps import Action, Steps
 from stream_gd.learning.kernels.calendar import DAY
 from stream_gd.learning.kernels.compiled import entry_point, new_record
+from stream_gd.learning.kernels.intrinsics import borrowed
 from stream_gd.learning.storage.axes import Array
 from stream_gd.learning.storage.tables import Part, Store
 
@@ -55,6 +56,7 @@ _BLANK = new_record(Pace)
 
 @entry_point
 def _mark(paces: Records, blank: Pace, steps: Steps, marks: Marks) -> None:
+    paces, steps, marks = borrowed((paces, steps, marks))
     for i in range(len(steps.actions)):
         if steps.new_series[i]:
             paces[steps.series[i]] = blank

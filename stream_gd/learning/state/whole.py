@@ -67,7 +67,7 @@ class State:
         if stages.corrections:
             stages.corrections.restore(saved)
         if stages.forecasts:
-            stages.forecasts.restore()
+            stages.forecasts.restore(saved)
         return state
 
     def tidy(self) -> None:
