@@ -21,6 +21,7 @@ SLOW = re.compile(
     r"|a_second_worker_change_nothing\[kafka-python\]"
     r"|with_the_documented_acls\[kafka-python-keys\]"
     r"|test_a_commit_caught_by_a_restart_of_the_broker"
+    r"|test_another_target_is_refused_until_a_reset"
     r"|test_three_brokers\.py"
     r"|test_a_standby_takes_over_all_three_partitions"
     r"|test_on_real_kafka_it_takes_the_model_flags|converge_on_the_embedded_broker"

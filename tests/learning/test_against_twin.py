@@ -209,7 +209,8 @@ def test_a_published_copy_predicts_what_the_stream_would(window, options, row):
 
 
 @pytest.mark.skipif(UNCOMPILED, reason="this is that run")
-def test_the_kernels_agree_uncompiled():
+@pytest.mark.parametrize("twin", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_the_kernels_agree_uncompiled(twin):
     """Uncompiled, every access is bounds-checked."""
     others = (
         "test_stored.py",
@@ -222,7 +223,7 @@ def test_the_kernels_agree_uncompiled():
         "test_interactions.py::test_it_is_one_named_part_of_an_explanation_that_adds_up",
         "test_interactions.py::test_numbers_that_are_not_checked_lead_to_no_index",
     )
-    tests = [__file__, *(str(Path(__file__).with_name(name)) for name in others)]
+    tests = [__file__] if twin else [str(Path(__file__).with_name(name)) for name in others]
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests]
     command += ["-k", "not (auto_reaches or each_option or False)"]  # `options_combine` has those
     run = subprocess.run(command, env=os.environ | {"NUMBA_DISABLE_JIT": "1"}, capture_output=True)

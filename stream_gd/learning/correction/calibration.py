@@ -27,6 +27,7 @@ RATE, FORGETTING = 0.003, 1e-5
 WILD, SETTLED = 1000.0, 100  # variances; and the labels after which none counts as more
 PULL_ON_SLOPE, PULL_ON_ODDS = 0.005, 0.004  # of an error: what makes totals agree under any link
 LONGEST_ODDS = 11.5  # as a logarithm: one in 100,000
+CHANCE_UNIT = 1.7  # times the rarer outcome's share: its softness makes up for the robustness
 NETWORK_SHARE = 0.6  # of the log odds, at first
 OVERSHOOTS = 2  # from which a floor holds, whatever the estimate
 
@@ -47,7 +48,7 @@ def calibrated(
     estimate, size = question.fit + question.correction, math.sqrt(own.variance)
     if history.ceiling == 1.0:
         rarer = max(min(history.mean_label, 1.0 - history.mean_label), 0.0)
-        size = 1.7 * rarer + 1.0 / (own.labels + 2)
+        size = CHANCE_UNIT * rarer + 1.0 / (own.labels + 2)
     elif not size and history.floor == 0.0:
         size = max(-estimate, 0.0) * (own.labels < 3)
     question.unit, question.share = size, 0.0

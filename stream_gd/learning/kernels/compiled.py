@@ -16,8 +16,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Rough = Annotated[float, "in four bytes"]
 Small = Annotated[int, "in four bytes"]
 
-_ARITHMETIC: dict[str, Any] = {"error_model": "numpy"}
-OPTIONS = _ARITHMETIC | {"_nrt": False}
+# Nothing calls them from C, and the wrappers for that take a seventh of the time to compile.
+_FOR_ALL: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+OPTIONS = _FOR_ALL | {"_nrt": False}
 """A kernel makes no array and returns none, so it need not count references to those it has."""
 
 
@@ -46,9 +47,9 @@ def entry_point(function: Function) -> Function:
     sources = "".join(_sources(function.__module__, {}).values())
     function.__qualname__ += f"_{hashlib.sha256(sources.encode()).hexdigest()[:12]}"
     try:
-        return cast(Function, numba.njit(cache=True, nogil=True, **_ARITHMETIC)(function))
+        return cast(Function, numba.njit(cache=True, nogil=True, **_FOR_ALL)(function))
     except RuntimeError:  # no folder for the cache is writable, so each process compiles
-        return cast(Function, numba.njit(nogil=True, **_ARITHMETIC)(function))
+        return cast(Function, numba.njit(nogil=True, **_FOR_ALL)(function))
 
 
 @cache

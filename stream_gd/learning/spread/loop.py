@@ -103,9 +103,8 @@ def score(
             if math.isnan(answer.fit):
                 answer.fit, fitted.statuses[i] = answer.prediction, Status.READY
         is_answered = not math.isnan(answer.prediction)
-        band = bands[
-            int(place_among_bands(answer.prediction, noise.mean_label, noise.spread) + 0.5)
-        ]
+        place = place_among_bands(answer.prediction, noise.mean_label, noise.spread)
+        band = bands[int(place + 0.5)]
         factor = times_factors(1.0 + float(band.excess), models.cell_factors, cells)
         factor = times_factors(factor, models.level_factors, levels)
         if is_answered and action != Action.LEARN_KEPT:
@@ -120,7 +119,7 @@ def score(
         if action == Action.ANSWER_AND_KEEP:
             models.answers[ticket] = answer
         for j in range(len(found)):
-            if action == Action.LEARN_KEPT and answer.scale != 0.0:  # as in an earlier format
+            if action == Action.LEARN_KEPT and answer.scale != 0.0:  # which earlier formats have
                 found[j] = quantiles.told[ticket, j]
             elif action == Action.ANSWER_AND_KEEP:
                 quantiles.told[ticket, j] = found[j]
