@@ -3,7 +3,16 @@ import os
 import platform
 from importlib import import_module
 
-SUITES = ("learner", "replay", "service", "options", "latency", "endurance", "accuracy")
+SUITES = (
+    "learner",
+    "replay",
+    "service",
+    "options",
+    "latency",
+    "endurance",
+    "accuracy",
+    "forecasts",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Prints Markdown tables.")
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}")

@@ -1,13 +1,11 @@
 """Public sets of series, the origins that they are forecast from, and the scores of forecasts.
 
-A forecast is an array by origin, step and level. `python -m benchmarks.series FOLDER` prints the
-errors of Chronos-2, the last value and the last season on the sets in a folder.
+A forecast is an array by origin, step and level.
 """
 
 import hashlib
 import subprocess
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -136,22 +134,3 @@ def chronos(found: Sequence[Series]) -> list[Floats]:
         command = peer_command("chronos", *unanswered, python=peer_python("chronos"))
         subprocess.run(command, cwd=ROOT, check=True)
     return [np.load(path).astype(float) for path in answers]
-
-
-RIVALS: dict[str, Callable[[Series], Floats]] = {
-    "last value": last_value,
-    "last season": last_season,
-}
-
-
-def main(folder: Path) -> None:
-    for name, task in SETS.items():
-        found = load(folder / f"{name}.csv", task)
-        peer = list(map(score, found, chronos(found)))
-        for rival, forecast in RIVALS.items():
-            errors = ratio([score(series, forecast(series)) for series in found], peer)
-            print(f"{name}: the {rival} has {errors.mae:.2f} times Chronos-2's error", flush=True)
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))
