@@ -140,7 +140,13 @@ def test_weekly_data_has_a_year_and_daily_data_a_month():
     y = 100 + 150 * firsts + rng.normal(0, 3, 730)
     for seasons in (None, "1mo"):
         predictions = model(seasons=seasons).process(series(days(730), y)).predictions
-        assert predictions[firsts][-12:] == pytest.approx(250, abs=15)
+        assert predictions[firsts][6:] == pytest.approx(250, abs=25)
+
+
+def test_the_second_year_already_gains_from_the_first():
+    y = 100 + np.tile([0, -9, 5, 14, 23, 56, 83, 72, 27, 16, 38, 60], 2)
+    predictions = model().process(series(months(24), y)).predictions
+    assert np.abs(predictions - y)[13:].mean() < 6  # the last label's is 17
 
 
 def test_a_period_that_is_given_is_followed_too():

@@ -59,6 +59,9 @@ def calibrated(
         question.share = (size / (abs(own.centre) + size + TINY)) ** 2
         if own.labels:  # or the floor alone would lift a rare label's mean by half
             question.unit = min(size, abs(history.mean_label))
+    if question.has_forecast and history.ceiling > 1.0:  # a first season's bias does not come back
+        settled = own.labels / (own.labels + SETTLED)
+        question.unit, question.share = settled * question.unit, settled * question.share
     return _link(block, history, question, scratch[0])
 
 

@@ -28,6 +28,9 @@ RIDGE = 5.0  # rows that say that a signal of a typical error's size is worth no
 ROWS_PER_DESCENT = 32  # at the most
 TYPICAL_RATE, TRUST_RATE, LEAD_RATE = 0.01, 0.0025, 0.005
 WILD = 5.0  # typical errors
+FORECAST_ROWS = 300.0  # that say that a forecaster cannot be bettered: a season may take a year
+FIRST_YEAR = 60  # rows, at the most, of weekly data
+CLOSE = 0.15  # typical errors, by which a forecaster may be behind the fit
 UNIT_RANGE = 10.0
 BLUNDER, BLUNDERS_TO_RESTART = 10.0, 30  # times the error of the fit; and in a row
 
@@ -72,15 +75,21 @@ def propose(
 ) -> None:
     """Give a question its correction, and unless `parts` is empty, what that is the sum of."""
     question.proposal = stack.sums.intercept + dot(weights, signals)
-    towards_label = (
-        (1.0 - stack.trust) * signals[start_of(question)] if stack.label_lead > 0.0 else 0.0
-    )
-    question.correction = stack.trust * question.proposal + towards_label
+    trust, start, from_labels = stack.trust, start_of(question), stack.label_lead > 0.0
+    if question.has_forecast:
+        rows = stack.sums.samples
+        is_close = stack.label_lead > -CLOSE * stack.typical * min(LEAD_RATE * rows, 1.0)
+        from_labels |= is_close and rows < FIRST_YEAR
+        trust *= rows / (rows + FORECAST_ROWS) if from_labels else 1.0
+        if is_close and abs(signals[start]) > WILD * stack.typical:  # a peak that only it knows of
+            trust, from_labels = 0.0, True
+    towards_label = (1.0 - trust) * signals[start] if from_labels else 0.0
+    question.correction = trust * question.proposal + towards_label
     if len(parts):
         for j in range(1, len(parts)):
-            parts[j] = stack.trust * weights[j] * signals[j]
-        parts[0] = stack.trust * stack.sums.intercept
-        parts[start_of(question)] += towards_label
+            parts[j] = trust * weights[j] * signals[j]
+        parts[0] = trust * stack.sums.intercept
+        parts[start] += towards_label
 
 
 @kernel

@@ -49,7 +49,7 @@ class Forecaster:
     recent_zeros: float
     usual_label: float
     first_label: float
-    last_label: float  # less the effects of its date and plans; NaN on a holiday
+    last_label: float  # less the effects of its date and plans; NaN on an unusual day
     mean_label: float  # of the last few
     plain_label: float  # the last, as it was
     last_lead: float  # how much closer that has been than their mean

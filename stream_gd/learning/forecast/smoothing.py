@@ -70,7 +70,8 @@ LONGEST_STRIDE = 4.0  # rows; the level's variance grows over a gap up to this
 NEW_CELLS = 15.0  # the most variance that they set against the level's, so a first year has a trend
 NEW_HUBER = 200.0  # a cell's first few labels are believed, or a yearly peak would take decades
 LEVEL_FLOOR, CELL_FLOOR = 0.05, 0.2  # shares of its usual value, below which a factor is not taken
-HOLIDAY_NOISE, HOLIDAY_SPREAD = 4.0, 1.5  # times that of other days
+RARE = 0.15  # of the labels
+UNUSUAL_NOISE, UNUSUAL_SPREAD = 4.0, 1.5  # times that of other days
 FIRST_SIZE = 0.25  # of the first label, while there is no error to go by
 RATE_PRIOR, RATE_FORGETTING = 6.0, 0.01  # visits that say a slot is usual; and on each visit
 USUAL_SHARE = 0.3  # of the slow rate, for the usual label
@@ -88,7 +89,11 @@ def read(
     count = place(models.layout, models.periods, own.clock, time, holiday, scratch.knots, visits)
     for k in range(count):
         visits[k].page = models.directories[entry, visits[k].cell // PAGE]
-    plain, spread = _forecast(models, entry, time, holiday, count), _spread(models, own, holiday)
+    plain, unusual = (
+        _forecast(models, entry, time, holiday, count),
+        _is_unusual(models, own, holiday, count),
+    )
+    spread = _spread(models, own, unusual)
     size = own.error if own.labels > 1 else FIRST_SIZE * own.magnitude
     asked.time, asked.unit = time, spread * size + ROUNDING * own.magnitude + TINY
     asked.start, asked.is_informed = own.mean_label, _cell(models, visits[0])[VISITS] > 0.0
@@ -158,7 +163,8 @@ def learn(
 ) -> None:
     """After `read`."""
     own, forecasts, smoothers = models.at[entry], models.scratch.forecasts, models.smoothers[entry]
-    spread, has_dates = _spread(models, own, holiday), _has_dates(models, own)
+    unusual, has_dates = _is_unusual(models, own, holiday, count), _has_dates(models, own)
+    spread = _spread(models, own, unusual)
     usual = label - month_day_effect(models, entry, time) if has_dates else label
     plain = 0.0
     for j in range(SMOOTHERS):
@@ -166,19 +172,30 @@ def learn(
     for k in range(count):
         _own_cell(models, entry, models.scratch.visits[k])
     cell = _spread_cell(models, own)
-    cell[LAST] = cell[LAST] if holiday and cell[VISITS] else usual - models.scratch.effect[0]
+    cell[LAST] = cell[LAST] if unusual and cell[VISITS] else usual - models.scratch.effect[0]
     _learn_rate(models, own, abs(label))
-    _learn_size(models, own, holiday, abs(usual - plain) / spread)
-    _learn_smoothers(models, entry, time, holiday, count, usual, spread)
+    _learn_size(models, own, unusual, abs(usual - plain) / spread)
+    _learn_smoothers(models, entry, time, unusual, count, usual, spread)
     deviation = usual - forecasts[SLOW]
-    if has_dates and own.labels > 7 and not holiday:
+    if has_dates and own.labels > 7 and not unusual:
         relative = deviation / (max(abs(forecasts[SLOW]), 0.5 * own.magnitude) + TINY)
         learn_days(models, entry, time, label - forecasts[STEADY], relative)
     if time >= own.clock.latest:
         own.clock.latest, own.last_label = time, usual - models.scratch.effect[0]
-        own.last_label = math.nan if holiday else own.last_label
+        own.last_label = math.nan if unusual else own.last_label
         own.last_deviation = within(deviation / spread, 5.0 * smoothers[SLOW].error)
         learn_year(models, entry, 1.0 + smoothers[STEADY].level)
+
+
+@kernel
+def _is_unusual(models: Forecasters, own: Forecaster, holiday: int, count: int) -> bool:
+    """A holiday, or a day with a rare flag. Its label says little of other days."""
+    found = holiday > 0
+    for k in range(count):
+        visit = models.scratch.visits[k]
+        if models.layout.planned <= visit.cell < models.layout.periods and visit.weight == 1.0:
+            found |= _cell(models, visit)[VISITS] < RARE * own.labels
+    return found
 
 
 @kernel
@@ -249,9 +266,9 @@ def _spread_cell(models: Forecasters, own: Forecaster) -> Floats:
 
 
 @kernel
-def _spread(models: Forecasters, own: Forecaster, holiday: int) -> float:
+def _spread(models: Forecasters, own: Forecaster, unusual: bool) -> float:
     spread = 1.0 + _spread_cell(models, own)[SPREAD]
-    return float(HOLIDAY_SPREAD * max(spread, 1.0) if holiday else spread)
+    return float(UNUSUAL_SPREAD * max(spread, 1.0) if unusual else spread)
 
 
 @kernel
@@ -270,11 +287,11 @@ def _learn_rate(models: Forecasters, own: Forecaster, label: float) -> None:
 
 
 @kernel
-def _learn_size(models: Forecasters, own: Forecaster, holiday: int, error: float) -> None:
+def _learn_size(models: Forecasters, own: Forecaster, unusual: bool, error: float) -> None:
     cell, rows = _spread_cell(models, own), rows_in_cycle(spacing_of(own.clock))
     if own.error > ROUNDING * own.magnitude:
         error = min(error, WILD * own.error) if own.labels > 5 else error
-        if cell[VISITS] and not holiday:
+        if cell[VISITS] and not unusual:
             step = max(SPREAD_RATE, 1.0 / (cell[VISITS] + 12.0)) * (error / own.error - 1.0)
             cell[SPREAD] = min(max((1.0 + cell[SPREAD]) * (1.0 + step), 0.02), 20.0) - 1.0
     # The first errors were made without seasons, so they are forgotten faster than by a mean.
@@ -287,13 +304,13 @@ def _learn_smoothers(
     models: Forecasters,
     entry: int,
     time: float,
-    holiday: int,
+    unusual: bool,
     count: int,
     label: float,
     spread: float,
 ) -> None:
     own, scratch, visits, novelty = models.at[entry], models.scratch, models.scratch.visits, 0.0
-    spacing, noise = spacing_of(own.clock), HOLIDAY_NOISE if holiday else 1.0
+    spacing, noise = spacing_of(own.clock), UNUSUAL_NOISE if unusual else 1.0
     rows = (time - own.clock.latest) / spacing
     # A late label says less about the level as it is now.
     stride = min(max(rows, 1.0), LONGEST_STRIDE) / (1.0 - min(rows, 0.0))
